@@ -1,0 +1,238 @@
+/* SPDX-License-Identifier: GPL-2.0 WITH Linux-syscall-note */
+/*
+ * /dev/ummunotify tells a process when the pages behind its addresses change.
+ *
+ * A watch is an address range and a cookie. A hit is an invalidation that
+ * overlaps a watch. Hits are reported as events, which merge but are never
+ * dropped. Add the watch first and pin the memory second.
+ *
+ * An open file belongs to the address space that opened it. All layouts are the
+ * same for 32- and 64-bit callers. Documentation/interface.rst is the reference.
+ */
+#ifndef _UAPI_LINUX_UMMUNOTIFY_H
+#define _UAPI_LINUX_UMMUNOTIFY_H
+
+#include <linux/ioctl.h>
+#include <linux/types.h>
+
+/* Events, from read() and in the ring */
+
+#define UMMUNOTIFY_EVENT_TYPE_INVAL	0	/* a watch was hit */
+#define UMMUNOTIFY_EVENT_TYPE_LAST	1	/* read() has no more events */
+
+/* The hint covers the hits. Without this flag it holds the whole watch. */
+#define UMMUNOTIFY_EVENT_FLAG_HINT	(1U << 0)
+/* Extended watches only: a later hit widened the hint or added a cause. */
+#define UMMUNOTIFY_EVENT_FLAG_MERGED	(1U << 1)
+
+/* Extended watches only: why. Take a cause that you do not know as OTHER. */
+#define UMMUNOTIFY_CAUSE_UNMAPPED	(1U << 8)
+#define UMMUNOTIFY_CAUSE_CLEARED	(1U << 9)	/* may be the same pages */
+#define UMMUNOTIFY_CAUSE_DEVICE		(1U << 10)	/* moved to a device */
+#define UMMUNOTIFY_CAUSE_PROTECTION	(1U << 11)	/* only if SETUP asked */
+#define UMMUNOTIFY_CAUSE_GONE		(1U << 12)	/* the address space died */
+#define UMMUNOTIFY_CAUSE_OTHER		(1U << 13)
+#define UMMUNOTIFY_CAUSE_MASK		0xff00U
+
+/**
+ * struct ummunotify_event - one event
+ * @type: UMMUNOTIFY_EVENT_TYPE_*
+ * @flags: UMMUNOTIFY_EVENT_FLAG_* and UMMUNOTIFY_CAUSE_*
+ * @hint_start: no byte of the watch below this was hit
+ * @hint_end: nor any from this on
+ * @user_cookie_counter: the cookie for INVAL, the counter for LAST
+ */
+struct ummunotify_event {
+	__u32 type;
+	__u32 flags;
+	__u64 hint_start;
+	__u64 hint_end;
+	__u64 user_cookie_counter;
+};
+
+/*
+ * The classic interface
+ *
+ * mmap() at offset 0 gives a read-only page that starts with a __u64 counter.
+ * You are up to date while it equals the counter in your latest LAST event.
+ */
+
+/**
+ * struct ummunotify_register_ioctl - argument of UMMUNOTIFY_REGISTER_REGION
+ * @start: first byte, which the region covers even if @end equals it
+ * @end: one past the last byte
+ * @user_cookie: names the region; unique in the file
+ * @flags: ignored
+ * @reserved: ignored
+ */
+struct ummunotify_register_ioctl {
+	__u64 start;
+	__u64 end;
+	__u64 user_cookie;
+	__u32 flags;
+	__u32 reserved;
+};
+
+#define UMMUNOTIFY_MAGIC		'U'
+
+#define UMMUNOTIFY_EXCHANGE_FEATURES	_IOWR(UMMUNOTIFY_MAGIC, 1, __u32)
+#define UMMUNOTIFY_REGISTER_REGION	_IOW(UMMUNOTIFY_MAGIC, 2, \
+					     struct ummunotify_register_ioctl)
+#define UMMUNOTIFY_UNREGISTER_REGION	_IOW(UMMUNOTIFY_MAGIC, 3, __u64)
+
+/*
+ * The extended interface
+ *
+ * Each argument starts with its own size, so these numbers encode none. Zero the
+ * structure, then fill in the size and the inputs. A structure longer than the
+ * module's is accepted if the excess is zero, and fails with E2BIG if not.
+ * Unknown flags and nonzero reserved fields fail with EINVAL.
+ */
+#define UMMUNOTIFY_QUERY		_IO(UMMUNOTIFY_MAGIC, 4) /* ummunotify_query */
+#define UMMUNOTIFY_SETUP		_IO(UMMUNOTIFY_MAGIC, 5) /* ummunotify_setup */
+#define UMMUNOTIFY_WATCH		_IO(UMMUNOTIFY_MAGIC, 6) /* ummunotify_batch */
+#define UMMUNOTIFY_UNWATCH		_IO(UMMUNOTIFY_MAGIC, 7) /* ummunotify_batch */
+
+#define UMMUNOTIFY_FEATURE_RING		(1U << 0)	/* SETUP and the ring */
+#define UMMUNOTIFY_FEATURE_WATCH	(1U << 1)	/* batches, status, causes */
+
+/**
+ * struct ummunotify_query - what this module supports
+ * @size: in: size of this structure
+ * @flags: in: 0
+ * @features: UMMUNOTIFY_FEATURE_*
+ * @setup_flags: the UMMUNOTIFY_SETUP_* flags that it accepts
+ * @watch_flags: the UMMUNOTIFY_WATCH_* flags that it accepts
+ * @max_ring_slots: largest ring
+ * @max_file_watches: most watches in one file, and most entries in one batch
+ * @max_user_watches: most watches of one user
+ * @max_user_files: most open files of one user
+ * @max_user_pages: most pages in the rings and status tables of one user
+ */
+struct ummunotify_query {
+	__u32 size;
+	__u32 flags;
+	__u64 features;
+	__u32 setup_flags;
+	__u32 watch_flags;
+	__u32 max_ring_slots;
+	__u32 max_file_watches;
+	__u64 max_user_watches;
+	__u64 max_user_files;
+	__u64 max_user_pages;
+};
+
+/* Count changes of protection (mprotect, fork, soft-dirty) as hits. */
+#define UMMUNOTIFY_SETUP_PROTECTION	(1U << 0)
+
+/**
+ * struct ummunotify_setup - give a file opened O_RDWR its ring and status table
+ * @size: in: size of this structure
+ * @flags: in: UMMUNOTIFY_SETUP_*
+ * @ring_slots: in: a power of two, or 0 to leave every event to read()
+ * @ring_records: where, in the ring mapping, the array of events starts
+ * @ring_offset: mmap() offset of struct ummunotify_ring; read-only
+ * @ring_size: mmap() length for it
+ * @consumer_offset: mmap() offset of struct ummunotify_consumer; writable
+ * @consumer_size: mmap() length for it
+ * @status_offset: mmap() offset of the array of __u64 status words; read-only
+ * @status_size: mmap() length for it; memory is used only as the table grows
+ */
+struct ummunotify_setup {
+	__u32 size;
+	__u32 flags;
+	__u32 ring_slots;
+	__u32 ring_records;
+	__u64 ring_offset;
+	__u64 ring_size;
+	__u64 consumer_offset;
+	__u64 consumer_size;
+	__u64 status_offset;
+	__u64 status_size;
+};
+
+/* Events that found no free slot are waiting for read(). */
+#define UMMUNOTIFY_RING_BACKLOG		(1U << 0)
+
+/*
+ * The record at position p is in slot p % ring_slots. To consume:
+ *
+ *	c = load_acquire(counter);
+ *	h = load_acquire(ring->head);
+ *	store(consumer->claim, h);
+ *	full_fence();
+ *	copy the records [consumer->tail, h), loading each field atomically;
+ *	store_release(consumer->tail, h);
+ *	if (load(ring->flags) & UMMUNOTIFY_RING_BACKLOG)
+ *		read() until LAST;
+ *	act on the events;
+ *
+ * You are then up to date while the counter equals c.
+ */
+
+/**
+ * struct ummunotify_ring - the kernel's words
+ * @head: position of the next record
+ * @flags: UMMUNOTIFY_RING_*
+ * @reserved: 0
+ */
+struct ummunotify_ring {
+	__u64 head;
+	__u32 flags;
+	__u32 reserved;
+};
+
+/**
+ * struct ummunotify_consumer - the consumer's words
+ * @claim: the kernel merges no further hit into a record below this position
+ * @tail: the kernel may reuse the slots below this position
+ */
+struct ummunotify_consumer {
+	__u64 claim;
+	__u64 tail;
+};
+
+/* Report the first hit and no other. The watch stays until UNWATCH. */
+#define UMMUNOTIFY_WATCH_ONESHOT	(1U << 0)
+
+/**
+ * struct ummunotify_watch - one entry for UMMUNOTIFY_WATCH
+ * @start: in: first byte
+ * @end: in: one past the last byte; above @start
+ * @cookie: in: names the watch; unique in the file
+ * @flags: in: UMMUNOTIFY_WATCH_*
+ * @status_index: out: which status word is this watch's
+ * @token: out: that word's value until the first hit or UNWATCH, and never again
+ */
+struct ummunotify_watch {
+	__u64 start;
+	__u64 end;
+	__u64 cookie;
+	__u32 flags;
+	__u32 status_index;
+	__u64 token;
+};
+
+/**
+ * struct ummunotify_batch - argument of UMMUNOTIFY_WATCH and UMMUNOTIFY_UNWATCH
+ * @size: in: size of this structure
+ * @flags: in: 0
+ * @entries: in: address of an array: of struct ummunotify_watch for WATCH, of
+ *	__u64 cookies for UNWATCH
+ * @entry_size: in: size of one entry
+ * @count: in: number of entries
+ * @done: out: the entries before this one took effect, and the others did not.
+ *	If the call fails, its errno is about entry @done.
+ * @reserved: in: 0
+ */
+struct ummunotify_batch {
+	__u32 size;
+	__u32 flags;
+	__u64 entries;
+	__u32 entry_size;
+	__u32 count;
+	__u32 done;
+	__u32 reserved;
+};
+
+#endif /* _UAPI_LINUX_UMMUNOTIFY_H */

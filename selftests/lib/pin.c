@@ -1,0 +1,88 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <setjmp.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+#include "pin.h"
+
+static __thread sigjmp_buf *on_fault;
+
+static void handle_fault(int number)
+{
+	if (on_fault)
+		siglongjmp(*on_fault, 1);
+	signal(number, SIG_DFL);
+}
+
+bool try_store(void *word, uint64_t value)
+{
+	sigjmp_buf here;
+
+	if (sigsetjmp(here, 0)) {
+		on_fault = NULL;
+		return false;
+	}
+	on_fault = &here;
+	__atomic_store_n((uint64_t *)word, value, __ATOMIC_SEQ_CST);
+	on_fault = NULL;
+	return true;
+}
+
+static void *map_ring(struct pins *pins, off_t offset)
+{
+	void *page = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, pins->ring, offset);
+
+	must(page != MAP_FAILED);
+	return page;
+}
+
+void open_pins(struct pins *pins, unsigned int slots)
+{
+	struct io_uring_rsrc_register table = { .nr = slots, .flags = IORING_RSRC_REGISTER_SPARSE };
+	struct sigaction action = { .sa_handler = handle_fault, .sa_flags = SA_NODEFER };
+
+	*pins = (struct pins){ .layout.flags = IORING_SETUP_NO_SQARRAY, .stamp = address(pins) << 16 };
+	pins->ring = syscall(SYS_io_uring_setup, 1, &pins->layout);
+	must(pins->ring >= 0 && !pipe(pins->pipe));
+	pins->queues = map_ring(pins, IORING_OFF_SQ_RING);
+	pins->request = map_ring(pins, IORING_OFF_SQES);
+	must(!syscall(SYS_io_uring_register, pins->ring, IORING_REGISTER_BUFFERS2, &table,
+		      sizeof(table)));
+	must(!sigaction(SIGSEGV, &action, NULL) && !sigaction(SIGBUS, &action, NULL));
+}
+
+int pin(struct pins *pins, unsigned int slot, void *start, size_t length)
+{
+	struct iovec buffer = { start, length };
+	struct io_uring_rsrc_update2 update = { .offset = slot, .data = address(&buffer), .nr = 1 };
+
+	return error_of(syscall(SYS_io_uring_register, pins->ring, IORING_REGISTER_BUFFERS_UPDATE,
+				&update, sizeof(update)));
+}
+
+static uint64_t load_through_pin(struct pins *pins, unsigned int slot, void *word)
+{
+	__u32 *submitted = (__u32 *)(pins->queues + pins->layout.sq_off.tail);
+	__u32 *reaped = (__u32 *)(pins->queues + pins->layout.cq_off.head);
+	struct io_uring_cqe *results = (void *)(pins->queues + pins->layout.cq_off.cqes);
+	uint64_t value;
+
+	*pins->request = (struct io_uring_sqe){
+		.opcode = IORING_OP_WRITE_FIXED,
+		.fd = pins->pipe[1],
+		.addr = address(word),
+		.len = sizeof(value),
+		.buf_index = slot,
+	};
+	++*submitted;
+	must(syscall(SYS_io_uring_enter, pins->ring, 1, 1, IORING_ENTER_GETEVENTS, NULL, 0) == 1);
+	must(read(pins->pipe[0], &value, sizeof(value)) == sizeof(value));
+	must(results[(*reaped)++ % pins->layout.cq_entries].res == sizeof(value));
+	return value;
+}
+
+bool was_replaced(struct pins *pins, unsigned int slot, void *word)
+{
+	return !try_store(word, ++pins->stamp) || load_through_pin(pins, slot, word) != pins->stamp;
+}

@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Limits, accounting, loading and unloading. These tests reload the module. */
+#include <sys/stat.h>
+#include <sys/sysinfo.h>
+
+#include "kselftest_harness.h"
+#include "lib/device.h"
+#include "lib/module.h"
+
+#define CGROUP "/sys/fs/cgroup/ummunotify-charge"
+
+FIXTURE(module) {};
+FIXTURE_SETUP(module) {}
+
+/* In the parent, once the test's files are closed. */
+FIXTURE_TEARDOWN_PARENT(module)
+{
+	reload_module("");
+	rmdir(CGROUP);
+}
+
+TEST_F(module, has_the_documented_defaults)
+{
+	struct ummunotify_query limits;
+	struct client client;
+	struct sysinfo info;
+
+	open_classic(&client);
+	limits = query(&client);
+	ASSERT_EQ(0, sysinfo(&info));
+	EXPECT_EQ(4096, limits.max_user_files);
+	EXPECT_EQ(info.totalram / PAGE / 8 * PAGE / 160, limits.max_user_watches);
+	EXPECT_EQ(info.totalram / PAGE / 16, limits.max_user_pages);
+}
+
+TEST_F(module, refuses_a_bad_parameter)
+{
+	ASSERT_EQ(0, unload_module());
+	EXPECT_EQ(EINVAL, load_module("max_user_files=many"));
+	EXPECT_EQ(EINVAL, load_module("max_user_watches=-1"));
+}
+
+TEST_F(module, limits_the_watches_of_a_user_across_files)
+{
+	char *pages = map_pages(100);
+	struct client first, second, stranger;
+	__u32 done;
+
+	reload_module("max_user_watches=100");
+	open_ring(&first, 4);
+	open_ring(&second, 4);
+	watch_pages(&first, pages, 63);
+	EXPECT_EQ(ENOSPC, watch_batch(&second, page_entries(pages, 100, 1), 100, &done));
+	EXPECT_EQ(37, done);
+	EXPECT_EQ(ENOSPC, add_region(&first, pages, PAGE, 1000));
+	discard(pages, 100 * PAGE);
+	EXPECT_TRUE(each_cookie_once(&first, 63));
+	EXPECT_TRUE(each_cookie_once(&second, 37));
+
+	remove_watch(&first, 0);
+	EXPECT_EQ(EINVAL, add_region(&second, pages, PAGE, 0));
+	EXPECT_EQ(0, add_region(&second, pages, PAGE, 1000));
+	close_client(&second);
+	EXPECT_EQ(ENOSPC, watch_batch(&first, page_entries(pages, 200, 0) + 100, 100, &done));
+	EXPECT_EQ(38, done);
+
+	become_user(NOBODY);
+	open_ring(&stranger, 4);
+	watch_pages(&stranger, pages, 100);
+}
+
+TEST_F(module, limits_the_files_of_a_user)
+{
+	int fd = -1;
+
+	reload_module("max_user_files=3");
+	for (int i = 0; i < 3; i++) {
+		fd = open(DEVICE, O_RDONLY);
+		ASSERT_LE(0, fd);
+	}
+	EXPECT_EQ(EMFILE, error_of(open(DEVICE, O_RDONLY)));
+	close(fd);
+	EXPECT_EQ(0, error_of(open(DEVICE, O_RDONLY)));
+	become_user(NOBODY);
+	EXPECT_EQ(0, error_of(open(DEVICE, O_RDONLY)));
+}
+
+TEST_F(module, limits_the_pages_of_a_user)
+{
+	struct ummunotify_setup setup = { .size = sizeof(setup) };
+	struct client client;
+	__u32 done;
+	int fd;
+
+	/* Three for the ring and the consumer, and two of status words. */
+	reload_module("max_user_pages=5");
+	open_ring(&client, 4);
+	EXPECT_EQ(ENOSPC, watch_batch(&client, page_entries(NULL, 2000, 1), 2000, &done));
+	EXPECT_EQ(1024, done);
+	fd = open(DEVICE, O_RDWR);
+	EXPECT_EQ(ENOSPC, error_of(ioctl(fd, UMMUNOTIFY_SETUP, &setup)));
+	close_client(&client);
+	EXPECT_EQ(0, ioctl(fd, UMMUNOTIFY_SETUP, &setup));
+}
+
+TEST_F_TIMEOUT(module, charges_the_cgroup_and_gives_it_back, 600)
+{
+	const long long count = 100000, slack = 512 << 10;
+	struct ummunotify_watch *entries = page_entries(NULL, count, 1);
+	long long before, charged, claimed;
+	struct client client;
+
+	ASSERT_EQ(0, mkdir(CGROUP, 0755));
+	write_file(CGROUP "/cgroup.procs", "0");
+	before = read_number(CGROUP "/memory.stat", "kernel ");
+	open_ring(&client, 65536);
+	ASSERT_EQ(0, watch_batch(&client, entries, count, NULL));
+	claimed = fdinfo(&client, "memory");
+	charged = read_number(CGROUP "/memory.stat", "kernel ") - before;
+	EXPECT_LT(count * 128 + 65536 * 64, claimed);
+	EXPECT_LT(claimed - slack, charged);
+	close_client(&client);
+	EXPECT_GT(before + slack, read_number(CGROUP "/memory.stat", "kernel "));
+}
+
+TEST_F(module, stays_while_a_file_or_mapping_does)
+{
+	struct client client;
+
+	open_classic(&client);
+	EXPECT_EQ(EWOULDBLOCK, unload_module());
+	ASSERT_EQ(0, close(client.fd));
+	EXPECT_EQ(EWOULDBLOCK, unload_module());
+	ASSERT_EQ(0, munmap(client.counter, PAGE));
+	EXPECT_EQ(0, unload_module());
+	EXPECT_EQ(ENOENT, error_of(access(DEVICE, F_OK)));
+}
+
+TEST_F_TIMEOUT(module, works_after_each_of_many_reloads, 3000)
+{
+	char *page = map_pages(1);
+	struct client client;
+
+	for (long long round = setting("UMMUNOTIFY_RELOADS", 20); round > 0; round--) {
+		reload_module("");
+		open_ring(&client, 4);
+		add_watch(&client, page, PAGE, 1, 0);
+		discard(page, PAGE);
+		ASSERT_TRUE(only_event_is(&client, 1, HINT | CLEARED, page, PAGE));
+		discard(page, PAGE);
+		close_client(&client);
+	}
+}
+
+TEST_HARNESS_MAIN

@@ -1,0 +1,333 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Threads watch, pin and replace the same few regions at random, while the kernel swaps, splits,
+ * collapses, merges, compacts and migrates them. Whenever a pin differs from its address and no
+ * replacing call is in flight, the watch must already say so.
+ *
+ * Needs swap and two NUMA nodes.
+ */
+#include <linux/mempolicy.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+
+#include "kselftest_harness.h"
+#include "lib/device.h"
+#include "lib/memory.h"
+#include "lib/pin.h"
+
+/* Far from where mmap() puts things, so that nothing lands in a region while it is unmapped. */
+#define ARENA ((char *)(1UL << 40))
+/* Pins and calls stay in the first pages of each region, to collide often. */
+#define BUSY_PAGES 16
+#define SLOTS 12
+#define KSM "/sys/kernel/mm/ksm/"
+
+#define load(word) __atomic_load_n(&(word), __ATOMIC_SEQ_CST)
+#define increment(word) __atomic_fetch_add(&(word), 1, __ATOMIC_SEQ_CST)
+
+static const enum memory_kind kinds[] = {
+	MEMORY_private, MEMORY_private, MEMORY_thp, MEMORY_shmem, MEMORY_file, MEMORY_sysv,
+	MEMORY_shared_hugetlb,
+};
+
+static struct region {
+	struct memory memory;
+	/* One replacing call at a time. Watching, pinning and checking take no lock. */
+	pthread_mutex_t replacing;
+	/* Odd while a call is in flight. */
+	unsigned long calls;
+} regions[ARRAY_SIZE(kinds)];
+
+enum route { CLASSIC_READ, MAPPED_RING, RING_BY_READ, STATUS_WORDS, ROUTES };
+
+struct slot {
+	struct region *region;	/* or NULL while nothing is pinned */
+	char *start;
+	size_t pages;
+	struct ummunotify_watch watch;
+	/* Bit n is set once an event has covered page n. */
+	unsigned int reported;
+};
+
+struct worker {
+	pthread_t thread;
+	enum route route;
+	uint64_t seed;
+	struct client client;
+	struct pins pins;
+	struct slot slots[SLOTS];
+	__u64 seen, renewals;
+	long replacements, intact, missed;
+};
+
+static bool stopping;
+
+static size_t below(uint64_t *seed, size_t bound)
+{
+	return next_random(seed) % bound;
+}
+
+static void fork_and_reap(void)
+{
+	pid_t child = fork();
+
+	if (!child)
+		_exit(0);
+	must(!wait_for(child));
+}
+
+/* Some calls do not apply to some kinds of memory, and then just fail. */
+static void replace(struct region *region, uint64_t *seed)
+{
+	struct memory *memory = &region->memory;
+	bool whole = memory->kind == MEMORY_shared_hugetlb || !below(seed, 16);
+	size_t offset = whole ? 0 : below(seed, BUSY_PAGES) * PAGE;
+	size_t length = whole ? HUGE_PAGE : (1 + below(seed, BUSY_PAGES)) * PAGE;
+	char *start = memory->start + offset, *aside = memory->start + HUGE_PAGE;
+
+	if (pthread_mutex_trylock(&region->replacing))
+		return;
+	increment(region->calls);
+	switch (below(seed, 12)) {
+	case 0:
+		must(!munmap(start, length));
+		map_memory(memory);
+		break;
+	case 1:
+		mremap(start, length, length, MREMAP_MAYMOVE | MREMAP_FIXED | MREMAP_DONTUNMAP, aside);
+		must(!munmap(aside, HUGE_PAGE));
+		break;
+	case 2:
+		if (!ftruncate(memory->fd, offset))
+			must(!ftruncate(memory->fd, HUGE_PAGE));
+		break;
+	case 3:
+		if (!madvise(start, length, MADV_GUARD_INSTALL))
+			must(!madvise(start, length, MADV_GUARD_REMOVE));
+		break;
+	case 4:
+		fallocate(memory->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, length);
+		break;
+	case 5:
+	case 6:
+		madvise(start, length, MADV_REMOVE);
+		break;
+	case 7:
+		madvise(start, length, MADV_FREE);
+		break;
+	default:
+		madvise(start, length, MADV_DONTNEED);
+	}
+	increment(region->calls);
+	pthread_mutex_unlock(&region->replacing);
+}
+
+static void renew(struct worker *worker, size_t index)
+{
+	struct slot *slot = &worker->slots[index];
+	struct region *region = &regions[below(&worker->seed, ARRAY_SIZE(regions))];
+	__u64 cookie = ++worker->renewals * SLOTS + index;
+
+	if (slot->watch.cookie)
+		must(!remove_region(&worker->client, slot->watch.cookie));
+	*slot = (struct slot){
+		.start = region->memory.start + below(&worker->seed, BUSY_PAGES) * PAGE,
+		.pages = 1 + below(&worker->seed, 4),
+		.watch.cookie = cookie,
+	};
+	if (worker->route == CLASSIC_READ)
+		must(!add_region(&worker->client, slot->start, slot->pages * PAGE, cookie));
+	else
+		slot->watch = add_watch(&worker->client, slot->start, slot->pages * PAGE, cookie,
+					worker->route == STATUS_WORDS ? UMMUNOTIFY_WATCH_ONESHOT : 0);
+	/* This fails if another thread has the region unmapped or truncated just now. */
+	if (!pin(&worker->pins, index, slot->start, slot->pages * PAGE))
+		slot->region = region;
+}
+
+/* As a real client would, looks for events only if the counter has moved. */
+static void catch_up(struct worker *worker)
+{
+	struct ummunotify_event events[4096];
+	__u64 now = counter(&worker->client);
+
+	if (now == worker->seen)
+		return;
+	for (size_t i = take_events(&worker->client, events, ARRAY_SIZE(events)); i--;) {
+		struct slot *slot = &worker->slots[events[i].user_cookie_counter % SLOTS];
+
+		if (slot->watch.cookie != events[i].user_cookie_counter)
+			continue;
+		for (__u64 at = events[i].hint_start; at < events[i].hint_end; at += PAGE)
+			slot->reported |= 1 << (at - address(slot->start)) / PAGE;
+	}
+	worker->seen = now;
+}
+
+/* Returns whether the pin is still worth keeping. */
+static bool check(struct worker *worker, size_t index)
+{
+	struct slot *slot = &worker->slots[index];
+	unsigned long calls = load(slot->region->calls);
+	unsigned int replaced = 0;
+
+	if (calls % 2)
+		return true;
+	/* Each worker has its own word in every page. */
+	for (size_t page = 0; page < slot->pages; page++)
+		replaced |= was_replaced(&worker->pins, index,
+					 slot->start + page * PAGE + 8 * worker->route) << page;
+	if (worker->route != STATUS_WORDS)
+		catch_up(worker);
+	else if (!is_valid(&worker->client, &slot->watch))
+		slot->reported = ~0U;
+	if (load(slot->region->calls) != calls)
+		return true;
+
+	if (replaced & ~slot->reported) {
+		fprintf(stderr, "# missed: route %d, memory kind %d, pages %#x, reported %#x\n",
+			worker->route, slot->region->memory.kind, replaced, slot->reported);
+		worker->missed++;
+	}
+	worker->replacements += !!replaced;
+	worker->intact += !replaced && !slot->reported;
+	return !replaced && !slot->reported;
+}
+
+static void *work(void *argument)
+{
+	struct worker *worker = argument;
+
+	while (!load(stopping)) {
+		size_t index = below(&worker->seed, SLOTS);
+
+		if (!worker->slots[index].region || !check(worker, index))
+			renew(worker, index);
+		if (!below(&worker->seed, 4))
+			replace(&regions[below(&worker->seed, ARRAY_SIZE(regions))], &worker->seed);
+		if (!below(&worker->seed, 1000))
+			fork_and_reap();
+	}
+	return NULL;
+}
+
+/* Has the kernel move pages of its own accord. Calls fail while a region is being replaced. */
+static void disturb(struct memory *memory, uint64_t *seed)
+{
+	unsigned long node = 1UL << below(seed, 2);
+
+	/* Equal pages for KSM, both where pins come and go and where they never do. */
+	for (size_t page = 0; page < 3 * BUSY_PAGES; page++)
+		try_store(memory->start + page * PAGE + 64, 1);
+	switch (below(seed, 6)) {
+	case 0:
+		madvise(memory->start, 3 * BUSY_PAGES * PAGE, MADV_PAGEOUT);
+		break;
+	case 1:
+		madvise(memory->start, HUGE_PAGE, MADV_COLLAPSE);
+		break;
+	case 2:
+		madvise(memory->start, HUGE_PAGE, MADV_MERGEABLE);
+		break;
+	case 3:
+		syscall(SYS_mbind, memory->start, HUGE_PAGE, MPOL_PREFERRED, &node, 3, MPOL_MF_MOVE);
+		break;
+	case 4:
+		if (!below(seed, 32))
+			write_file("/proc/sys/vm/compact_memory", "1");
+		break;
+	default:
+		if (!below(seed, 8))
+			write_file("/proc/self/clear_refs", "4");
+	}
+}
+
+/* The kernel's own proof that each disturbance took place. */
+static struct { const char *label; long long before; } activities[] = {
+	{ "pswpout ", 0 },
+	{ "thp_split_pmd ", 0 },
+	{ "thp_collapse_alloc ", 0 },
+	{ "cow_ksm ", 0 },
+	{ "compact_migrate_scanned ", 0 },
+	{ "pgmigrate_success ", 0 },
+};
+
+static long long activity(size_t i)
+{
+	return read_number("/proc/vmstat", activities[i].label) - activities[i].before;
+}
+
+static void start_worker(struct worker *worker, enum route route, uint64_t seed)
+{
+	*worker = (struct worker){ .route = route, .seed = seed * ROUTES + route };
+	if (route == CLASSIC_READ)
+		open_classic(&worker->client);
+	else
+		open_extended(&worker->client, 4, 0);
+	if (route == MAPPED_RING)
+		map_consumer(&worker->client);
+	open_pins(&worker->pins, SLOTS);
+	must(!pthread_create(&worker->thread, NULL, work, worker));
+}
+
+FIXTURE(stress) {};
+
+FIXTURE_SETUP(stress)
+{
+	must(read_number("/proc/meminfo", "SwapTotal:") > 0);
+	must(!access("/sys/devices/system/node/node1", F_OK));
+	write_file(KSM "pages_to_scan", "200");
+	write_file(KSM "run", "1");
+	for (size_t i = 0; i < ARRAY_SIZE(activities); i++)
+		activities[i].before = activity(i);
+	for (size_t i = 0; i < ARRAY_SIZE(regions); i++) {
+		create_memory(&regions[i].memory, kinds[i], ARENA + i * 4 * HUGE_PAGE, HUGE_PAGE);
+		pthread_mutex_init(&regions[i].replacing, NULL);
+	}
+}
+
+FIXTURE_TEARDOWN(stress)
+{
+	write_file(KSM "run", "2");
+}
+
+static bool all_activities_seen(void)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(activities); i++)
+		if (!activity(i))
+			return false;
+	return true;
+}
+
+TEST_F_TIMEOUT(stress, no_replacement_is_missed, 100000)
+{
+	uint64_t seed = setting("UMMUNOTIFY_SEED", 1);
+	double deadline = seconds_now() + setting("UMMUNOTIFY_SECONDS", 15);
+	static struct worker workers[ROUTES];
+	long replacements = 0;
+
+	TH_LOG("UMMUNOTIFY_SEED=%llu", (unsigned long long)seed);
+	for (int route = 0; route < ROUTES; route++)
+		start_worker(&workers[route], route, seed);
+	/* A short run goes on, within reason, until every disturbance has happened. */
+	while (seconds_now() < deadline || (!all_activities_seen() && seconds_now() < deadline + 300))
+		disturb(&regions[below(&seed, ARRAY_SIZE(regions))].memory, &seed);
+	__atomic_store_n(&stopping, true, __ATOMIC_SEQ_CST);
+
+	for (struct worker *worker = workers; worker < workers + ROUTES; worker++) {
+		pthread_join(worker->thread, NULL);
+		TH_LOG("route %d: %ld replaced, %ld intact, %ld missed", worker->route,
+		       worker->replacements, worker->intact, worker->missed);
+		EXPECT_EQ(0, worker->missed);
+		EXPECT_LT(20, worker->replacements);
+		EXPECT_LT(20, worker->intact);
+		replacements += worker->replacements;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(activities); i++) {
+		TH_LOG("%s%lld", activities[i].label, activity(i));
+		EXPECT_LT(0, activity(i));
+	}
+	TH_LOG("the oracle saw %ld replacements", replacements);
+}
+
+TEST_HARNESS_MAIN

@@ -1,0 +1,120 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What an event says, and how hits merge into it.
+
+use crate::uapi;
+
+const HINT: u16 = uapi::UMMUNOTIFY_EVENT_FLAG_HINT as u16;
+const MERGED: u16 = uapi::UMMUNOTIFY_EVENT_FLAG_MERGED as u16;
+const CAUSES: u16 = uapi::UMMUNOTIFY_CAUSE_MASK as u16;
+
+/// The addresses `start..end`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Span {
+    pub(crate) start: u64,
+    pub(crate) end: u64,
+}
+
+impl Span {
+    pub(crate) fn contains(self, other: Self) -> bool {
+        self.start <= other.start && other.end <= self.end
+    }
+
+    fn intersection(self, other: Self) -> Self {
+        Self {
+            start: self.start.max(other.start),
+            end: self.end.min(other.end),
+        }
+    }
+
+    fn hull(self, other: Self) -> Self {
+        Self {
+            start: self.start.min(other.start),
+            end: self.end.max(other.end),
+        }
+    }
+}
+
+/// Why a range was invalidated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u16)]
+pub(crate) enum Cause {
+    Unmapped = uapi::UMMUNOTIFY_CAUSE_UNMAPPED as u16,
+    Cleared = uapi::UMMUNOTIFY_CAUSE_CLEARED as u16,
+    Device = uapi::UMMUNOTIFY_CAUSE_DEVICE as u16,
+    Protection = uapi::UMMUNOTIFY_CAUSE_PROTECTION as u16,
+    Gone = uapi::UMMUNOTIFY_CAUSE_GONE as u16,
+    Other = uapi::UMMUNOTIFY_CAUSE_OTHER as u16,
+}
+
+/// Which rules a watch follows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Classic,
+    Extended,
+    OneShot,
+}
+
+/// The part of an event that hits change.
+// Packed, so that a watch fits in a 128-byte slab object.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C, packed)]
+pub(crate) struct Report {
+    hint: Span,
+    flags: u16,
+}
+
+impl Report {
+    /// The report of a single hit on `watched`.
+    pub(crate) fn of_hit(kind: Kind, watched: Span, hit: Span, cause: Cause) -> Self {
+        Self {
+            hint: hit.intersection(watched),
+            flags: match kind {
+                Kind::Classic => HINT,
+                Kind::Extended | Kind::OneShot => HINT | cause as u16,
+            },
+        }
+    }
+
+    /// A report that covers both. It equals `self` if `later` adds nothing, which makes it
+    /// harmless to record one invalidation at both its start and its end.
+    pub(crate) fn merge(self, later: Self, kind: Kind, watched: Span) -> Self {
+        let new_causes = later.flags & CAUSES & !self.flags;
+        if self.hint().contains(later.hint) && new_causes == 0 {
+            return self;
+        }
+        match kind {
+            Kind::Classic => Self {
+                hint: watched,
+                flags: 0,
+            },
+            Kind::Extended | Kind::OneShot => Self {
+                hint: self.hint().hull(later.hint),
+                flags: self.flags | new_causes | MERGED,
+            },
+        }
+    }
+
+    /// Whether the report already tells its reader to drop all of `watched`. A reader may pass
+    /// over a mere change of protection, so that alone condemns nothing.
+    pub(crate) fn condemns(self, watched: Span) -> bool {
+        self.hint().contains(watched) && self.flags & CAUSES != Cause::Protection as u16
+    }
+
+    pub(crate) fn hint(self) -> Span {
+        self.hint
+    }
+
+    pub(crate) fn flags(self) -> u32 {
+        self.flags.into()
+    }
+}
+
+/// A report, and the watch that it is about.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Event {
+    pub(crate) cookie: u64,
+    /// Tells the watch from a later one with the same cookie.
+    pub(crate) token: u64,
+    pub(crate) report: Report,
+}
