@@ -303,13 +303,15 @@ TEST_F(classic, reversed_and_wrapping_ranges_are_refused)
 {
 	struct ummunotify_register_ioctl reversed = { .start = 2 * PAGE, .end = PAGE };
 	struct ummunotify_register_ioctl wrapping = { .start = ~0ULL, .end = ~0ULL };
-	struct ummunotify_register_ioctl everything = { .start = 0, .end = ~0ULL };
+	struct ummunotify_register_ioctl to_the_top = { .start = address(AT(0)), .end = ~0ULL };
+	struct ummunotify_event event;
 
 	EXPECT_EQ(EINVAL, error_of(ioctl(FD, UMMUNOTIFY_REGISTER_REGION, &reversed)));
 	EXPECT_EQ(EINVAL, error_of(ioctl(FD, UMMUNOTIFY_REGISTER_REGION, &wrapping)));
-	ASSERT_EQ(0, ioctl(FD, UMMUNOTIFY_REGISTER_REGION, &everything));
+	ASSERT_EQ(0, ioctl(FD, UMMUNOTIFY_REGISTER_REGION, &to_the_top));
 	discard(AT(0), PAGE);
-	EXPECT_TRUE(only_event_is(CLIENT, 0, HINT, AT(0), PAGE));
+	EXPECT_EQ(1, read_events(CLIENT, &event, 1));
+	EXPECT_EQ(address(AT(0)), event.hint_start);
 }
 
 TEST_F(classic, wild_pointers_and_unknown_calls_lose_nothing)

@@ -95,10 +95,9 @@ TEST_F(field, reading_into_a_half_unmapped_buffer)
 	EXPECT_EQ(0x3f, cookies);
 }
 
-/* A shorter run suits the debug kernel, where each call takes a millisecond. */
 TEST_F_TIMEOUT(field, unmapping_a_million_times_with_the_reader_stopped, 1500)
 {
-	long long rounds = setting("UMMUNOTIFY_UNMAPS", 1000000), memory;
+	long long rounds = many(1000000), memory;
 
 	watch_pages(CLIENT, AT(0), 8);
 	memory = fdinfo(CLIENT, "memory");

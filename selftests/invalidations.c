@@ -226,8 +226,6 @@ ON_SHARED_FILES(punch, REPLACED, CLEARED);
 ON_SHARED_FILES(punch_by_other, REPLACED, CLEARED);
 
 ON_ALL(mprotect, QUIET, PROTECTION);
-ON_SMALL_PRIVATE(mprotect_part, QUIET, PROTECTION);
-ON_SMALL_SHARED(mprotect_part, QUIET, PROTECTION);
 ON_SMALL_PRIVATE(fork, QUIET, PROTECTION);
 ON_SHARED(fork, QUIET, 0);
 ON_ALL(clear_refs, QUIET, PROTECTION);
@@ -243,6 +241,9 @@ ON_ANONYMOUS(ksm, NEEDLESS, 0);
 ON_SHARED(dontneed, NEEDLESS, 0);
 ON_SMALL_SHARED(pageout, NEEDLESS, 0);
 ON_SHARED(compact, NEEDLESS, 0);
+/* Splitting a mapping inside an aligned 2 MiB says CLEARED for all of that, huge page or not. */
+ON_SMALL_PRIVATE(mprotect_part, NEEDLESS, 0);
+ON_SMALL_SHARED(mprotect_part, NEEDLESS, 0);
 ON(thp, mprotect_part, NEEDLESS, 0);
 ON(thp, fork, NEEDLESS, 0);
 ON(hugetlb, fork, NEEDLESS, 0);
@@ -322,18 +323,18 @@ TEST_F_TIMEOUT(case_of, pin, 300)
 TEST(mprotect_of_a_whole_gibibyte_is_reported)
 {
 	const size_t gibibyte = 1UL << 30;
-	char *start = reserve(3 * gibibyte);
+	char *start = reserve(3 * gibibyte), *page;
 	struct client client;
 
 	start += -address(start) % gibibyte;
-	start[PAGE] = 1;
+	page = start + gibibyte / 2;
+	*page = 1;
 	open_ring(&client, 4);
-	add_watch(&client, start + PAGE, PAGE, 1, 0);
-	ASSERT_EQ(0, mprotect(start + PAGE, gibibyte, PROT_READ));
+	add_watch(&client, page, PAGE, 1, 0);
+	protect(start + HUGE_PAGE, gibibyte);
 	EXPECT_TRUE(has_no_event(&client));
-	ASSERT_EQ(0, mprotect(start, gibibyte + PAGE, PROT_READ));
-	ASSERT_EQ(0, mprotect(start, gibibyte, PROT_NONE));
-	EXPECT_TRUE(only_event_is(&client, 1, HINT | CLEARED, start + PAGE, PAGE));
+	protect(start, gibibyte);
+	EXPECT_TRUE(only_event_is(&client, 1, HINT | CLEARED, page, PAGE));
 }
 
 TEST_HARNESS_MAIN

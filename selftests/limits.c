@@ -105,7 +105,7 @@ TEST_F(module, limits_the_pages_of_a_user)
 
 TEST_F_TIMEOUT(module, charges_the_cgroup_and_gives_it_back, 600)
 {
-	const long long count = 100000, slack = 512 << 10;
+	const long long count = many(100000), slack = 512 << 10;
 	struct ummunotify_watch *entries = page_entries(NULL, count, 1);
 	long long before, charged, claimed;
 	struct client client;

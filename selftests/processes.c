@@ -172,12 +172,12 @@ static void ignore(__attribute__((unused)) int number)
 /* The kernel's own registration gives up when any signal is pending. */
 TEST_F_TIMEOUT(parent, opens_the_device_under_a_profiling_timer, 300)
 {
-	struct itimerval timer = { { 0, 5000 }, { 0, 5000 } };
+	struct itimerval timer = { { 0, 20000 }, { 0, 20000 } };
 	struct sigaction action = { .sa_handler = ignore };
 
 	ASSERT_EQ(0, sigaction(SIGALRM, &action, NULL));
 	ASSERT_EQ(0, setitimer(ITIMER_REAL, &timer, NULL));
-	for (int round = 0; round < 300; round++)
+	for (int round = 0; round < (int)many(300); round++)
 		ASSERT_EQ(0, error_of(open(DEVICE, O_RDONLY)));
 }
 

@@ -105,7 +105,7 @@ FIXTURE_VARIANT_ADD(reader, of_the_backlog) { 0, false };
 TEST_F_TIMEOUT(reader, racing_the_writer_misses_nothing, 600)
 {
 	enum { PAGES = 20000, PER_WATCH = 50 };
-	struct job job = { .start = reserve(PAGES * PAGE), .pages = PAGES };
+	struct job job = { .start = reserve(PAGES * PAGE), .pages = many(PAGES) };
 	static struct ummunotify_watch watches[PAGES / PER_WATCH];
 	static struct ummunotify_event events[2 * PAGES];
 	static bool covered[PAGES];
@@ -117,7 +117,7 @@ TEST_F_TIMEOUT(reader, racing_the_writer_misses_nothing, 600)
 	for (size_t i = 0; i < ARRAY_SIZE(watches); i++)
 		watches[i] = add_watch(CLIENT, job.start + i * PER_WATCH * PAGE, PER_WATCH * PAGE, i, 0);
 	start(&job, discard_each);
-	while (checked < PAGES) {
+	while (checked < job.pages) {
 		size_t returned = load(job.returned), count = 0;
 		__u64 now = counter(CLIENT);
 
@@ -143,7 +143,7 @@ TEST_F_TIMEOUT(race, close_against_munmap, 600)
 	struct client client;
 
 	start(&job, remap_until_stopped);
-	for (int round = 0; round < 100; round++) {
+	for (int round = 0; round < 10 + (int)many(100); round++) {
 		open_ring(&client, 4);
 		watches = watch_pages(&client, AT(0), 8);
 		while (is_valid(&client, &watches[7]))
@@ -158,7 +158,7 @@ TEST_F_TIMEOUT(race, close_against_munmap, 600)
 /* The arrays and the file outlive the killed process, which shows how far it got. */
 TEST_F_TIMEOUT(race, fatal_signal_stops_a_batch, 600)
 {
-	const size_t count = 500000, size = count * sizeof(struct ummunotify_watch);
+	const size_t count = many(500000), size = count * sizeof(struct ummunotify_watch);
 	struct ummunotify_batch *batch = mmap(NULL, PAGE + size, PROT_READ | PROT_WRITE,
 					      MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	struct ummunotify_watch *entries = (void *)((char *)batch + PAGE);

@@ -237,7 +237,7 @@ FIXTURE_TEARDOWN(stopped_reader) {}
 
 TEST_F_TIMEOUT(stopped_reader, gets_100000_watches_once_through_16_slots, 600)
 {
-	const size_t count = 100000;
+	const size_t count = many(100000);
 	char *pages = reserve(count * PAGE);
 	struct client client;
 
@@ -247,7 +247,8 @@ TEST_F_TIMEOUT(stopped_reader, gets_100000_watches_once_through_16_slots, 600)
 	watch_pages(&client, pages, count);
 	for (size_t page = 0; page < count; page += 100)
 		discard(pages + page * PAGE, 100 * PAGE);
-	ASSERT_EQ(0, munmap(pages, count * PAGE));
+	ASSERT_EQ(pages, mmap(pages, count * PAGE, PROT_NONE,
+			      MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0));
 	EXPECT_EQ(count - 16, fdinfo(&client, "backlog"));
 	EXPECT_TRUE(each_cookie_once(&client, count));
 	EXPECT_TRUE(has_no_event(&client));

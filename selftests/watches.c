@@ -50,7 +50,7 @@ TEST_F(watch, reused_slot_never_revives_a_token)
 TEST_F_TIMEOUT(watch, table_grows_and_is_current_with_the_ring_full, 300)
 {
 	/* Enough to need a second branch of the table. */
-	const size_t count = 70000;
+	const size_t count = many(70000);
 	char *pages = reserve(count * PAGE);
 	struct ummunotify_watch *watches = watch_pages(CLIENT, pages, count);
 
@@ -129,7 +129,7 @@ TEST_F_TIMEOUT(watch, random_ranges_match_a_model, 300)
 	char *pages = reserve(2 * SPACE * PAGE);
 	uint64_t seed = 1;
 
-	for (int round = 0; round < 4000; round++) {
+	for (int round = 0; round < (int)many(4000); round++) {
 		size_t cookie = next_random(&seed) % WATCHES;
 		size_t first = next_random(&seed) % SPACE;
 		size_t end = first + 1 + next_random(&seed) % (round % 16 ? 3 : 40);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 WITH Linux-syscall-note
 
-//! Generated from `include/uapi/linux/ummunotify.h` by `make bindings`. Do not edit.
+//! Generated from `linux/ummunotify.h` by `make bindings`. Do not edit.
 
 #![allow(dead_code, missing_docs, non_camel_case_types, unreachable_pub)]
 

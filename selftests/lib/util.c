@@ -28,8 +28,9 @@ char *reserve(size_t length)
 
 char *map_pages(size_t count)
 {
-	char *start = reserve((count + 1) * PAGE);
+	char *start = reserve((count + 2) * PAGE) + PAGE;
 
+	must(!mprotect(start - PAGE, PAGE, PROT_NONE));
 	must(!mprotect(start + count * PAGE, PAGE, PROT_NONE));
 	for (size_t page = 0; page < count; page++)
 		start[page * PAGE] = 1;
@@ -123,6 +124,11 @@ long long setting(const char *name, long long fallback)
 	value = strtoll(text, &end, 10);
 	check_step(*text && !*end, name, __FILE__, __LINE__);
 	return value;
+}
+
+size_t many(size_t count)
+{
+	return count / setting("UMMUNOTIFY_SHRINK", 1);
 }
 
 /* The high half of a linear congruential generator, twice. */

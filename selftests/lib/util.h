@@ -33,7 +33,7 @@ static inline uint64_t address(const void *pointer)
 	return (uintptr_t)pointer;
 }
 
-/* Small private pages, all present, with an inaccessible page after them. */
+/* Small private pages, all present, between two inaccessible ones. */
 char *map_pages(size_t count);
 /* Addresses with no memory behind them yet. */
 char *reserve(size_t length);
@@ -51,6 +51,8 @@ void write_file(const char *path, const char *text);
 /* The number after `label`, on the first line of a file that starts with it. */
 long long read_number(const char *path, const char *label);
 long long setting(const char *name, long long fallback);
+/* The count, divided by $UMMUNOTIFY_SHRINK. That suits a kernel with many checks. */
+size_t many(size_t count);
 uint64_t next_random(uint64_t *state);
 double seconds_now(void);
 

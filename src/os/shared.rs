@@ -50,7 +50,8 @@ impl<T: Shareable> Shared<T> {
     pub(crate) fn new(len: usize) -> Result<Self> {
         let size = Self::pages_for(len).checked_mul(PAGE_SIZE).ok_or(ENOMEM)?;
         let layout = Layout::from_size_align(size, PAGE_SIZE).map_err(|_| ENOMEM)?;
-        let start = Vmalloc::alloc(layout, GFP_KERNEL_ACCOUNT | __GFP_ZERO, NumaNode::NO_NODE)?;
+        let flags = GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN;
+        let start = Vmalloc::alloc(layout, flags, NumaNode::NO_NODE)?;
         // INVARIANT: Just allocated, with the size that `pages_for` gave.
         Ok(Self {
             start: start.cast(),

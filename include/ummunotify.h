@@ -1,0 +1,304 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * libummunotify: a registration cache that is never stale, and the memory monitor under it.
+ *
+ * Functions that return int give 0 or a positive errno, unless they say otherwise, and
+ * ummunotify_last_error() then has a message. A null pointer is EINVAL.
+ */
+
+#ifndef UMMUNOTIFY_H
+#define UMMUNOTIFY_H
+
+/* Generated from tools/libummunotify/src/capi by `make bindings`. Do not edit. */
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/*
+ Rights beyond local reading. The values are those of `IBV_ACCESS_*`, which you may pass instead.
+ */
+#define UMMUNOTIFY_ACCESS_LOCAL_WRITE 1
+
+#define UMMUNOTIFY_ACCESS_REMOTE_WRITE 2
+
+#define UMMUNOTIFY_ACCESS_REMOTE_READ 4
+
+#define UMMUNOTIFY_ACCESS_REMOTE_ATOMIC 8
+
+#define UMMUNOTIFY_ACCESS_WINDOW_BIND 16
+
+/*
+ Fail to open if the device does, rather than run uncached.
+ */
+#define UMMUNOTIFY_CACHE_STRICT 1
+
+/*
+ Start a thread that unpins dead entries.
+ */
+#define UMMUNOTIFY_CACHE_THREAD 2
+
+/*
+ For verbs: register with `IBV_ACCESS_RELAXED_ORDERING`.
+ */
+#define UMMUNOTIFY_CACHE_RELAXED_ORDERING 4
+
+/*
+ Why a range was hit. The values are those of `UMMUNOTIFY_CAUSE_*` in `<linux/ummunotify.h>`.
+ */
+#define UMMUNOTIFY_HIT_UNMAPPED 256
+
+#define UMMUNOTIFY_HIT_CLEARED 512
+
+#define UMMUNOTIFY_HIT_DEVICE 1024
+
+#define UMMUNOTIFY_HIT_OTHER 8192
+
+/*
+ Go on reporting after the first hit.
+ */
+#define UMMUNOTIFY_RANGE_REPEAT 1
+
+/*
+ A registration cache. Any thread may use it.
+ */
+struct ummunotify_cache;
+
+/*
+ For runtimes that keep a cache of their own. Any thread may use it.
+ */
+struct ummunotify_monitor;
+
+/*
+ A watched range.
+ */
+struct ummunotify_range;
+
+/*
+ Pins and unpins memory. The calls may come from several threads at once, with no lock held.
+ */
+struct ummunotify_backend {
+  /*
+   Passed to both functions.
+   */
+  void *context;
+  /*
+   Returns 0 or an errno. On `ENOMEM` the cache evicts, and tries again.
+   */
+  int (*register_memory)(void *context,
+                         void *start,
+                         size_t length,
+                         uint32_t access,
+                         void **registration);
+  /*
+   Called once for each registration. Its memory may have been unmapped by then.
+   */
+  void (*deregister_memory)(void *context, void *registration);
+};
+
+/*
+ All zero gives the defaults.
+ */
+struct ummunotify_cache_options {
+  /*
+   `UMMUNOTIFY_CACHE_*`
+   */
+  uint32_t flags;
+  /*
+   The most registrations to cache; 0 for no limit.
+   */
+  size_t max_entries;
+  /*
+   The most bytes to cache; 0 for no limit.
+   */
+  size_t max_bytes;
+  /*
+   Must be zero.
+   */
+  uint64_t reserved[4];
+};
+
+/*
+ Keeps a registration for a transfer, even if the cache drops it meanwhile.
+ */
+struct ummunotify_handle {
+  /*
+   What the backend made. For verbs it is a `struct ibv_mr *`.
+   */
+  void *registration;
+  /*
+   The registered range, which may be more than was asked for.
+   */
+  void *start;
+  size_t length;
+  /*
+   The cache's own. Null once the handle is released.
+   */
+  void *entry;
+  const struct ummunotify_cache *cache;
+};
+
+struct ummunotify_statistics {
+  uint64_t hits;
+  uint64_t misses;
+  /*
+   Invalidated registrations, by cause.
+   */
+  uint64_t unmapped;
+  uint64_t cleared;
+  uint64_t moved_to_device;
+  uint64_t other;
+  uint64_t evictions;
+  /*
+   Registrations that lookups can find.
+   */
+  uint64_t entries;
+  /*
+   The size of all registrations, including those that only a handle keeps.
+   */
+  uint64_t pinned_bytes;
+  uint64_t reserved[7];
+};
+
+/*
+ One or more hits on a range.
+ */
+struct ummunotify_hit {
+  /*
+   The `ummunotify_range_id` of the range, which may have been unwatched since.
+   */
+  uint64_t id;
+  /*
+   The smallest range that covers the hits.
+   */
+  void *start;
+  size_t length;
+  /*
+   `UMMUNOTIFY_HIT_*`
+   */
+  uint32_t causes;
+};
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+/*
+ Makes a cache over your own backend, which is copied. `options` may be null. With no device it
+ says so on standard error, once, and runs uncached.
+ */
+int ummunotify_cache_open(const struct ummunotify_backend *backend,
+                          const struct ummunotify_cache_options *options,
+                          struct ummunotify_cache **cache);
+
+/*
+ The same over libibverbs. `pd` is a `struct ibv_pd *`, and must outlive the cache.
+ */
+int ummunotify_cache_open_verbs(void *pd,
+                                const struct ummunotify_cache_options *options,
+                                struct ummunotify_cache **cache);
+
+/*
+ Deregisters everything and frees the cache, which no other thread may be using. While a handle
+ is out it fails with `EBUSY`, and the cache stays usable.
+ */
+int ummunotify_cache_close(struct ummunotify_cache *cache);
+
+/*
+ Fills in `handle` with a registration that covers the range, with at least `access`. A hit makes
+ no system call, allocates nothing and takes no lock. Get a new handle for each transfer.
+ */
+int ummunotify_cache_get(const struct ummunotify_cache *cache,
+                         const void *address,
+                         size_t length,
+                         uint32_t access,
+                         struct ummunotify_handle *handle);
+
+/*
+ Ends a handle, once its transfer is complete, and zeroes it. A handle may be moved, but only one
+ copy may be released.
+ */
+int ummunotify_handle_release(struct ummunotify_handle *handle);
+
+/*
+ Unpins the idle entries whose memory has gone. With nothing to do, it takes no lock.
+ */
+int ummunotify_cache_progress(const struct ummunotify_cache *cache);
+
+/*
+ Empties the cache. Registrations in use last until their release.
+ */
+int ummunotify_cache_flush(const struct ummunotify_cache *cache);
+
+/*
+ A descriptor that polls readable when `ummunotify_cache_progress` has work, or -1 if the cache
+ runs uncached. Do not read or close it.
+ */
+int ummunotify_cache_fd(const struct ummunotify_cache *cache);
+
+/*
+ Takes time in proportion to the most entries that the cache has held.
+ */
+int ummunotify_cache_statistics(const struct ummunotify_cache *cache,
+                                struct ummunotify_statistics *statistics);
+
+/*
+ Opens `/dev/ummunotify`.
+ */
+int ummunotify_monitor_open(struct ummunotify_monitor **monitor);
+
+/*
+ Frees the monitor. Its ranges go on working until each is unwatched.
+ */
+int ummunotify_monitor_close(struct ummunotify_monitor *monitor);
+
+/*
+ A descriptor that polls readable while hits are pending, or -1. Do not read or close it.
+ */
+int ummunotify_monitor_fd(const struct ummunotify_monitor *monitor);
+
+/*
+ Watches a range. Do this before pinning it, or a replacement can slip in between. `flags` is 0
+ or `UMMUNOTIFY_RANGE_REPEAT`.
+ */
+int ummunotify_monitor_watch(const struct ummunotify_monitor *monitor,
+                             const void *address,
+                             size_t length,
+                             uint32_t flags,
+                             struct ummunotify_range **range);
+
+/*
+ Calls `visit` for each pending hit, with no lock held. A caller that keeps up makes no system
+ call.
+ */
+int ummunotify_monitor_drain(const struct ummunotify_monitor *monitor,
+                             void (*visit)(void *context, const struct ummunotify_hit *hit),
+                             void *context);
+
+/*
+ Whether no page of the range has been replaced since it was watched. It is false by the time
+ that the replacing call returns, and in a fork child. It takes no lock and no system call.
+ */
+bool ummunotify_range_is_valid(const struct ummunotify_range *range);
+
+/*
+ Names the range in hits. A monitor never reuses an id, and never gives 0.
+ */
+uint64_t ummunotify_range_id(const struct ummunotify_range *range);
+
+/*
+ Ends the watch, and frees the range.
+ */
+int ummunotify_range_unwatch(struct ummunotify_range *range);
+
+/*
+ Describes this thread's latest failure, in a sentence that names the cause. The text lasts until
+ its next failure.
+ */
+const char *ummunotify_last_error(void);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+#endif  /* UMMUNOTIFY_H */

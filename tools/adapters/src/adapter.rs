@@ -1,0 +1,192 @@
+// SPDX-License-Identifier: BSD-2-Clause
+
+//! What the adapters have in common: a monitor, a watch for each registration, and counts.
+
+use std::{
+    collections::BTreeMap,
+    ops::Range,
+    sync::{
+        Mutex, MutexGuard, Once, OnceLock,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
+
+use ummunotify::{Monitor, Repeat, Watch};
+
+use crate::{lock, report};
+
+/// A stack's version, and the one that its adapter was tested with.
+pub(crate) struct Versions {
+    pub(crate) found: Option<(u32, u32)>,
+    pub(crate) tested: (u32, u32),
+}
+
+/// Names a registration, in whatever way its stack does.
+pub(crate) type Key = (usize, usize);
+
+struct Tracked {
+    /// With none, the registration is never valid.
+    watch: Option<Watch>,
+    /// libfabric names registrations by range, so two of its domains can share a key.
+    owners: usize,
+}
+
+struct Registry {
+    tracked: BTreeMap<Key, Tracked>,
+    checks: u64,
+}
+
+pub(crate) struct Adapter {
+    name: &'static str,
+    /// Set once the stack makes a cache. An error says why the adapter cannot serve it.
+    monitor: OnceLock<Result<Monitor, String>>,
+    registry: Mutex<Registry>,
+    watches: AtomicU64,
+    invalidations: AtomicU64,
+    complained: Once,
+}
+
+impl Adapter {
+    pub(crate) const fn new(name: &'static str) -> Self {
+        Self {
+            name,
+            monitor: OnceLock::new(),
+            registry: Mutex::new(Registry {
+                tracked: BTreeMap::new(),
+                checks: 0,
+            }),
+            watches: AtomicU64::new(0),
+            invalidations: AtomicU64::new(0),
+            complained: Once::new(),
+        }
+    }
+
+    /// The stack is making a cache. If this returns `None` the caller must keep it from caching.
+    pub(crate) fn engage(&self, versions: impl FnOnce() -> Versions) -> Option<&Monitor> {
+        let monitor = self.monitor.get_or_init(|| {
+            report::note_process();
+            let Versions { found, tested } = versions();
+            let show = |(major, minor)| format!("{major}.{minor}");
+            if found != Some(tested) {
+                let found = found.map_or("unknown".into(), show);
+                return Err(format!(
+                    "its version is {found}, and only {} is tested",
+                    show(tested)
+                ));
+            }
+            Monitor::open().map_err(|error| error.to_string())
+        });
+        monitor.as_ref().inspect_err(|why| self.complain(why)).ok()
+    }
+
+    pub(crate) fn is_engaged(&self) -> bool {
+        self.monitor.get().is_some()
+    }
+
+    pub(crate) fn is_serving(&self) -> bool {
+        self.monitor.get().is_some_and(Result::is_ok)
+    }
+
+    /// `None` in a fork child too, where another thread may have left the lock held.
+    #[inline]
+    pub(crate) fn monitor(&self) -> Option<&Monitor> {
+        self.monitor
+            .get()?
+            .as_ref()
+            .ok()
+            .filter(|monitor| !monitor.is_inherited())
+    }
+
+    fn registry(&self) -> Option<MutexGuard<'_, Registry>> {
+        self.monitor().map(|_| lock(&self.registry))
+    }
+
+    /// Says, once, that registrations go uncached.
+    pub(crate) fn complain(&self, why: &str) {
+        self.complained.call_once(|| {
+            report::fall_short(&format!(
+                "{} runs without its registration cache: {why}",
+                self.name
+            ));
+        });
+    }
+
+    /// Call this before the range is pinned.
+    pub(crate) fn watch(&self, range: Range<usize>) -> Option<Watch> {
+        if range.is_empty() {
+            return None;
+        }
+        let watch = self.monitor()?.watch(range, Repeat::Once);
+        self.watches.fetch_add(watch.is_ok().into(), Relaxed);
+        watch
+            .inspect_err(|error| self.complain(&error.to_string()))
+            .ok()
+    }
+
+    /// A second owner of a key shares the first one's watch. That is older, so it errs only on the
+    /// safe side, and a dead registration never passes on a newer one's watch.
+    pub(crate) fn track(&self, key: Key, watch: Option<Watch>) {
+        if let Some(mut registry) = self.registry() {
+            registry
+                .tracked
+                .entry(key)
+                .or_insert(Tracked { watch, owners: 0 })
+                .owners += 1;
+        }
+    }
+
+    pub(crate) fn untrack(&self, key: Key) {
+        let last = self.registry().and_then(|mut registry| {
+            let tracked = registry.tracked.get_mut(&key)?;
+            tracked.owners -= 1;
+            (tracked.owners == 0).then(|| registry.tracked.remove(&key))
+        });
+        // Outside the lock, since unwatching is a system call.
+        drop(last);
+    }
+
+    /// Whether the registration may be used. `None` if it is not one of ours.
+    #[inline]
+    pub(crate) fn check(&self, key: Key) -> Option<bool> {
+        let Some(mut registry) = self.registry() else {
+            return self.is_serving().then_some(false);
+        };
+        let valid = registry
+            .tracked
+            .get(&key)?
+            .watch
+            .as_ref()
+            .is_some_and(Watch::is_valid);
+        registry.checks += 1;
+        Some(valid)
+    }
+
+    /// Passes each range that has died to `evict`, so that the stack unpins it.
+    #[inline]
+    pub(crate) fn sweep(&self, evict: impl Fn(Range<usize>)) {
+        if let Some(monitor) = self.monitor().filter(|monitor| monitor.has_events()) {
+            let mut events = Vec::new();
+            // What could not be read stays pending, and no lookup relies on events.
+            let _ = monitor.drain(&mut events);
+            self.invalidations.fetch_add(events.len() as u64, Relaxed);
+            events.into_iter().for_each(|event| evict(event.hint));
+        }
+    }
+
+    /// For `--report`. `None` if the stack made no cache.
+    pub(crate) fn summary(&self) -> Option<String> {
+        Some(match self.monitor.get()? {
+            Err(why) => format!("{} uncached: {why}", self.name),
+            Ok(_) => {
+                self.sweep(|_| ());
+                format!(
+                    "{} active: {} watches, {} checks, {} invalidations",
+                    self.name,
+                    self.watches.load(Relaxed),
+                    self.registry()?.checks,
+                    self.invalidations.load(Relaxed),
+                )
+            }
+        })
+    }
+}

@@ -1,0 +1,228 @@
+// SPDX-License-Identifier: BSD-2-Clause
+
+//! Open MPI's own registration cache, which its `uct` and `ofi` byte transfer layers use.
+//!
+//! Every lookup passes through `mca_rcache_base_vma_iterate` or `_find`. Nothing here depends on
+//! the layout of a registration, which changes with Open MPI's build options.
+
+use std::{
+    ffi::{CStr, c_char, c_int, c_void},
+    ops::Range,
+    ptr::null_mut,
+};
+
+use crate::{
+    adapter::{Adapter, Key, Versions},
+    audit,
+    symbols::symbols,
+};
+
+pub(crate) static ADAPTER: Adapter = Adapter::new("Open MPI");
+
+const OPAL_SUCCESS: c_int = 0;
+const OPAL_ERROR: c_int = -1;
+/// The value of `opal_leave_pinned` that leaves the choice to Open MPI.
+const UNDECIDED: c_int = -1;
+
+type Registration = *mut c_void;
+type Visit = unsafe extern "C" fn(Registration, *mut c_void) -> c_int;
+
+/// `struct mca_rcache_base_resources_t`, whose header Open MPI does not install.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Resources {
+    cache_name: *mut c_char,
+    context: *mut c_void,
+    registration_size: usize,
+    register: unsafe extern "C" fn(*mut c_void, usize, usize, Registration) -> c_int,
+    deregister: unsafe extern "C" fn(*mut c_void, Registration) -> c_int,
+}
+
+symbols! {
+    VERSION: *const c_char = "libopen-pal", c"opal_version_string";
+    LEAVE_PINNED: *mut c_int = "libopen-pal", c"opal_leave_pinned";
+    LEAVE_PINNED_PIPELINE: *mut bool = "libopen-pal", c"opal_leave_pinned_pipeline";
+    USED_MEM_HOOKS: *mut c_int = "libopen-pal", c"mca_rcache_base_used_mem_hooks";
+    CREATE: unsafe extern "C" fn(*const c_char, *mut c_void, *const Resources) -> *mut c_void =
+        "libopen-pal", c"mca_rcache_base_module_create";
+    ITERATE: unsafe extern "C" fn(*mut c_void, usize, usize, bool, Visit, *mut c_void) -> c_int =
+        "libopen-pal", c"mca_rcache_base_vma_iterate";
+    FIND: unsafe extern "C" fn(*mut c_void, usize, usize, *mut Registration) -> c_int =
+        "libopen-pal", c"mca_rcache_base_vma_find";
+    RELEASE: unsafe extern "C" fn(usize, usize, *mut c_void, bool) = "libopen-pal", c"mca_rcache_base_mem_cb";
+}
+
+fn key(registration: Registration) -> Key {
+    (registration as usize, 0)
+}
+
+fn is_dead(registration: Registration) -> bool {
+    ADAPTER.check(key(registration)) == Some(false)
+}
+
+fn versions() -> Versions {
+    let found = VERSION.get().and_then(|text| {
+        // SAFETY: The symbol is a C string.
+        let mut parts = unsafe { CStr::from_ptr(text) }.to_str().ok()?.split('.');
+        Some((parts.next()?.parse().ok()?, parts.next()?.parse().ok()?))
+    });
+    Versions {
+        found,
+        tested: (5, 0),
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn mca_rcache_base_module_create(
+    name: *const c_char,
+    owner: *mut c_void,
+    resources: *const Resources,
+) -> *mut c_void {
+    // SAFETY: Our caller's other arguments, with its resources or a changed copy of them.
+    let create = |resources| {
+        CREATE
+            .get()
+            .map_or(null_mut(), |real| unsafe { real(name, owner, resources) })
+    };
+    let settings = LEAVE_PINNED
+        .get()
+        .zip(LEAVE_PINNED_PIPELINE.get())
+        .zip(USED_MEM_HOOKS.get());
+    let Some(((leave_pinned, pipeline), used_hooks)) = settings.filter(|_| !audit::is_on()) else {
+        return create(resources);
+    };
+    // SAFETY: Open MPI makes its caches while it starts up, on one thread, and itself reads and
+    // writes these variables then. The version that we serve has this layout of `Resources`.
+    unsafe {
+        if ADAPTER.engage(versions).is_none() {
+            (*leave_pinned, *pipeline) = (0, false);
+            return create(resources);
+        }
+        // Do what Open MPI does when it finds memory hooks, and keep it from looking for them.
+        if *leave_pinned == UNDECIDED {
+            *leave_pinned = (!*pipeline).into();
+        }
+        let hooks_before = used_hooks.replace(1);
+        let module = create(&Resources {
+            context: Box::into_raw(Box::new(*resources)).cast(),
+            register,
+            deregister,
+            ..*resources
+        });
+        *used_hooks = hooks_before;
+        module
+    }
+}
+
+unsafe extern "C" fn register(
+    original: *mut c_void,
+    start: usize,
+    length: usize,
+    registration: Registration,
+) -> c_int {
+    let watch = ADAPTER.watch(start..start + length);
+    // SAFETY: The context is the one that we gave, and the other arguments are Open MPI's.
+    let result = unsafe {
+        let original = &*original.cast::<Resources>();
+        (original.register)(original.context, start, length, registration)
+    };
+    if result == OPAL_SUCCESS {
+        ADAPTER.track(key(registration), watch);
+    }
+    result
+}
+
+unsafe extern "C" fn deregister(original: *mut c_void, registration: Registration) -> c_int {
+    ADAPTER.untrack(key(registration));
+    // SAFETY: The context is the one that we gave, and the registration is Open MPI's.
+    unsafe {
+        let original = &*original.cast::<Resources>();
+        (original.deregister)(original.context, registration)
+    }
+}
+
+/// Open MPI ends the process if a range starts at the base of a registration in use. Bases are
+/// aligned, so an odd start is never one.
+fn evict(dead: Range<usize>) {
+    if let Some(release) = RELEASE.get() {
+        // SAFETY: It only looks the addresses up.
+        unsafe { release(dead.start + 1, dead.len() - 1, null_mut(), false) };
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn mca_rcache_base_vma_iterate(
+    tree: *mut c_void,
+    start: usize,
+    length: usize,
+    partial_ok: bool,
+    visit: Visit,
+    context: *mut c_void,
+) -> c_int {
+    struct Lookup {
+        visit: Visit,
+        context: *mut c_void,
+        met_dead: bool,
+    }
+    unsafe extern "C" fn visit_live(registration: Registration, lookup: *mut c_void) -> c_int {
+        // SAFETY: This is the lookup given below, with our caller's function and context.
+        unsafe {
+            let lookup = &mut *lookup.cast::<Lookup>();
+            if is_dead(registration) {
+                lookup.met_dead = true;
+                return OPAL_SUCCESS;
+            }
+            (lookup.visit)(registration, lookup.context)
+        }
+    }
+
+    let Some(iterate) = ITERATE.get() else {
+        return OPAL_ERROR;
+    };
+    // Only evictions take partial overlaps, and those must meet dead registrations.
+    if partial_ok || !ADAPTER.is_serving() {
+        // SAFETY: These are our caller's arguments.
+        return unsafe { iterate(tree, start, length, partial_ok, visit, context) };
+    }
+    ADAPTER.sweep(evict);
+    let mut lookup = Lookup {
+        visit,
+        context,
+        met_dead: false,
+    };
+    // SAFETY: Our caller's arguments, with a function that takes this lookup.
+    let result = unsafe {
+        iterate(
+            tree,
+            start,
+            length,
+            false,
+            visit_live,
+            (&raw mut lookup).cast(),
+        )
+    };
+    // A registration with no watch has no event either, and would otherwise stay for good.
+    if lookup.met_dead && result == OPAL_SUCCESS {
+        evict(start..start + length.max(2));
+    }
+    result
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn mca_rcache_base_vma_find(
+    tree: *mut c_void,
+    start: usize,
+    length: usize,
+    found: *mut Registration,
+) -> c_int {
+    // SAFETY: These are our caller's arguments, and a success stores a registration or null.
+    unsafe {
+        let result = FIND
+            .get()
+            .map_or(OPAL_ERROR, |real| real(tree, start, length, found));
+        if result == OPAL_SUCCESS && is_dead(*found) {
+            *found = null_mut();
+        }
+        result
+    }
+}

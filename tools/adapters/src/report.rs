@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: BSD-2-Clause
+
+//! What a rank tells its user.
+
+use std::{
+    env,
+    ffi::c_int,
+    io::Write,
+    sync::{Once, OnceLock},
+};
+
+use crate::{adapter::Adapter, audit, libfabric, open_mpi, symbols::symbols, ucx};
+
+static ADAPTERS: [&Adapter; 3] = [&libfabric::ADAPTER, &ucx::ADAPTER, &open_mpi::ADAPTER];
+
+/// The process that used a stack. Its fork children have nothing to report.
+static PROCESS: OnceLock<u32> = OnceLock::new();
+static UNCOVERED: Once = Once::new();
+
+symbols! {
+    MPI_INITIALIZED: unsafe extern "C" fn(*mut c_int) -> c_int = "libmpi", c"MPI_Initialized";
+}
+
+pub(crate) fn is_set(variable: &str) -> bool {
+    env::var_os(variable).is_some_and(|value| !value.is_empty() && value != "0")
+}
+
+fn rank() -> Option<String> {
+    let variables = [
+        "OMPI_COMM_WORLD_RANK",
+        "PMIX_RANK",
+        "PMI_RANK",
+        "SLURM_PROCID",
+    ];
+    variables
+        .into_iter()
+        .find_map(|variable| env::var(variable).ok())
+}
+
+/// One write, so that the lines of different ranks do not mix.
+pub(crate) fn say(message: &str) {
+    let who = rank().map_or_else(
+        || format!("process {}", std::process::id()),
+        |rank| format!("rank {rank}"),
+    );
+    let _ = std::io::stderr().write_all(format!("ummunotify: {who}: {message}\n").as_bytes());
+}
+
+/// Says that this rank does not get what `ummunotify run` is for. Under `--strict`, ends it.
+pub(crate) fn fall_short(message: &str) {
+    if !is_set("UMMUNOTIFY_STRICT") {
+        return say(message);
+    }
+    say(&format!("stopping, because of --strict: {message}"));
+    // SAFETY: It only ends the process. Exit handlers could wait for locks that the caller holds.
+    unsafe { libc::_exit(1) }
+}
+
+pub(crate) fn note_process() {
+    PROCESS.get_or_init(std::process::id);
+}
+
+fn is_running_mpi() -> bool {
+    let mut initialized = 0;
+    // SAFETY: MPI allows this call at any time, from any thread.
+    MPI_INITIALIZED
+        .get()
+        .is_some_and(|ask| unsafe { ask(&mut initialized) } == 0 && initialized != 0)
+}
+
+/// Memory is being registered. By the end of `MPI_Init` every stack has made its cache.
+pub(crate) fn check_coverage() {
+    if !ADAPTERS.iter().any(|adapter| adapter.is_engaged())
+        && !UNCOVERED.is_completed()
+        && is_running_mpi()
+    {
+        UNCOVERED.call_once(|| {
+            fall_short(
+                "unprotected: no adapter is in the path of this rank's registrations; its cache is \
+                 turned off, linked statically, or not one of libfabric, UCX or Open MPI",
+            );
+        });
+    }
+}
+
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static AT_EXIT: extern "C" fn() = report;
+
+extern "C" fn report() {
+    if PROCESS
+        .get()
+        .is_some_and(|process| *process != std::process::id())
+    {
+        return;
+    }
+    if audit::is_on() {
+        return audit::report();
+    }
+    if !is_set("UMMUNOTIFY_REPORT") {
+        return;
+    }
+    let summaries: Vec<_> = ADAPTERS
+        .iter()
+        .filter_map(|adapter| adapter.summary())
+        .collect();
+    summaries.iter().for_each(|summary| say(summary));
+    if UNCOVERED.is_completed() {
+        say("unprotected: no adapter was active");
+    } else if summaries.is_empty() && rank().is_some() && is_running_mpi() {
+        say("no adapter was needed: no registration cache was in use");
+    }
+}

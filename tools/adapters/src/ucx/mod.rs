@@ -1,0 +1,232 @@
+// SPDX-License-Identifier: BSD-2-Clause
+
+//! UCX, which has no hook on its lookup path.
+//!
+//! UCP finds a region by an inlined lookup that calls `ucs_pgtable_lookup`, and failing that by
+//! `ucs_rcache_get`, which can also find one without it. So both are checked. The cache's own
+//! callbacks are wrapped, to watch each region before it is pinned.
+
+#[rustfmt::skip]
+mod sys;
+
+use std::{
+    cell::Cell,
+    ffi::{c_char, c_int, c_uint, c_void},
+    ops::Range,
+    ptr::null_mut,
+};
+
+use self::sys::{ucs_rcache_ops, ucs_rcache_params, ucs_rcache_region, ucs_rcache_t, ucs_status_t};
+use crate::{
+    adapter::{Adapter, Key, Versions},
+    audit,
+    symbols::symbols,
+};
+
+pub(crate) static ADAPTER: Adapter = Adapter::new("UCX");
+
+const VM_UNMAPPED: c_int = sys::UCM_EVENT_VM_UNMAPPED as c_int;
+
+thread_local! {
+    /// The region that this thread registered last.
+    static FRESH: Cell<*mut ucs_rcache_region> = const { Cell::new(null_mut()) };
+}
+
+symbols! {
+    VERSION: unsafe extern "C" fn(*mut c_uint, *mut c_uint, *mut c_uint) = "libucp", c"ucp_get_version";
+    CREATE: unsafe extern "C" fn(*const ucs_rcache_params, *const c_char, *mut c_void, *mut *mut ucs_rcache_t) -> ucs_status_t =
+        "libucs", c"ucs_rcache_create";
+    GET: unsafe extern "C" fn(*mut ucs_rcache_t, usize, usize, usize, usize, usize, *mut *mut ucs_rcache_region) -> ucs_status_t =
+        "libucs", c"ucs_rcache_get";
+    PUT: unsafe extern "C" fn(*mut ucs_rcache_t, *mut ucs_rcache_region) = "libucs", c"ucs_rcache_region_put";
+    LOOKUP: unsafe extern "C" fn(*const c_void, usize) -> *mut ucs_rcache_region = "libucs", c"ucs_pgtable_lookup";
+    SET_EXTERNAL_EVENT: unsafe extern "C" fn(c_int) = "libucm", c"ucm_set_external_event";
+    VM_MUNMAP: unsafe extern "C" fn(usize, usize) = "libucm", c"ucm_vm_munmap";
+}
+
+fn key(region: *mut ucs_rcache_region) -> Key {
+    (region as usize, 0)
+}
+
+fn versions() -> Versions {
+    let found = VERSION.get().map(|ask| {
+        let (mut major, mut minor, mut release) = (0, 0, 0);
+        // SAFETY: All three are valid for writes.
+        unsafe { ask(&mut major, &mut minor, &mut release) };
+        (major, minor)
+    });
+    Versions {
+        found,
+        tested: (1, 18),
+    }
+}
+
+/// A cache's table of callbacks, with the two that we replaced.
+#[repr(C)]
+struct Wrapped {
+    table: ucs_rcache_ops,
+    original: ucs_rcache_ops,
+    context: *mut c_void,
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ucs_rcache_create(
+    parameters: *const ucs_rcache_params,
+    name: *const c_char,
+    statistics: *mut c_void,
+    cache: *mut *mut ucs_rcache_t,
+) -> ucs_status_t {
+    let Some(create) = CREATE.get() else {
+        return sys::UCS_ERR_UNSUPPORTED;
+    };
+    // SAFETY: Our caller's other arguments, with its parameters or a changed copy of them.
+    let create = |parameters| unsafe { create(parameters, name, statistics, cache) };
+    if audit::is_on() {
+        return create(parameters);
+    }
+    let Some((_, set_external_event)) = ADAPTER.engage(versions).zip(SET_EXTERNAL_EVENT.get())
+    else {
+        // UCX then registers for each transfer.
+        return sys::UCS_ERR_UNSUPPORTED;
+    };
+    // SAFETY: This version of UCX has the layouts that we were built against.
+    let (given, original) = unsafe { (*parameters, *(*parameters).ops) };
+    if given.ucm_events & VM_UNMAPPED == 0 {
+        // It caches something other than this process's memory.
+        return create(parameters);
+    }
+    // SAFETY: It takes any events. From now on UCX installs no hooks for this one.
+    unsafe { set_external_event(VM_UNMAPPED) };
+    let wrapped = Box::into_raw(Box::new(Wrapped {
+        table: ucs_rcache_ops {
+            mem_reg: Some(register),
+            mem_dereg: Some(deregister),
+            merge: Some(merge),
+            dump_region: Some(dump),
+        },
+        original,
+        context: given.context,
+    }));
+    create(&ucs_rcache_params {
+        ops: wrapped.cast(),
+        context: wrapped.cast(),
+        ..given
+    })
+}
+
+unsafe extern "C" fn register(
+    wrapped: *mut c_void,
+    cache: *mut ucs_rcache_t,
+    argument: *mut c_void,
+    region: *mut ucs_rcache_region,
+    flags: u16,
+) -> ucs_status_t {
+    // SAFETY: The context is the one that we gave, and the region is live.
+    let (wrapped, range) = unsafe { (&*wrapped.cast::<Wrapped>(), range_of(region)) };
+    let watch = ADAPTER.watch(range);
+    let status = wrapped
+        .original
+        .mem_reg
+        .map_or(sys::UCS_ERR_UNSUPPORTED, |real| {
+            // SAFETY: UCX's arguments, with the context that the callback expects.
+            unsafe { real(wrapped.context, cache, argument, region, flags) }
+        });
+    if status == sys::UCS_OK {
+        ADAPTER.track(key(region), watch);
+        FRESH.set(region);
+    }
+    status
+}
+
+/// Defines a callback that passes its arguments on, with the context that the original expects.
+macro_rules! forward {
+    ($name:ident => $original:ident($($argument:ident: $type:ty),*) $($first:expr)?) => {
+        unsafe extern "C" fn $name(wrapped: *mut c_void, $($argument: $type),*) {
+            $($first;)?
+            // SAFETY: The context is the one that we gave, and the arguments are UCX's.
+            unsafe {
+                let wrapped = &*wrapped.cast::<Wrapped>();
+                if let Some(real) = wrapped.original.$original {
+                    real(wrapped.context, $($argument),*);
+                }
+            }
+        }
+    };
+}
+
+forward!(deregister => mem_dereg(cache: *mut ucs_rcache_t, region: *mut ucs_rcache_region) ADAPTER.untrack(key(region)));
+forward!(merge => merge(cache: *mut ucs_rcache_t, argument: *mut c_void, region: *mut ucs_rcache_region));
+forward!(dump => dump_region(cache: *mut ucs_rcache_t, region: *mut ucs_rcache_region, text: *mut c_char, size: usize));
+
+/// # Safety
+///
+/// The region is live.
+unsafe fn range_of(region: *mut ucs_rcache_region) -> Range<usize> {
+    // SAFETY: The caller vouches for it.
+    unsafe { (*region).super_.start as usize..(*region).super_.end as usize }
+}
+
+/// UCX takes this event in any context, and queues it if its cache is locked.
+fn evict(dead: Range<usize>) {
+    if let Some(tell) = VM_MUNMAP.get() {
+        // SAFETY: It only looks the addresses up.
+        unsafe { tell(dead.start, dead.len()) };
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ucs_pgtable_lookup(
+    table: *const c_void,
+    address: usize,
+) -> *mut ucs_rcache_region {
+    ADAPTER.sweep(evict);
+    // SAFETY: These are our caller's arguments.
+    let region = LOOKUP
+        .get()
+        .map_or(null_mut(), |real| unsafe { real(table, address) });
+    if !region.is_null() && ADAPTER.check(key(region)) == Some(false) {
+        return null_mut();
+    }
+    region
+}
+
+/// Other versions have other arguments, but no more of them, and all are passed on as words.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ucs_rcache_get(
+    cache: *mut ucs_rcache_t,
+    address: usize,
+    length: usize,
+    alignment: usize,
+    protection: usize,
+    argument: usize,
+    found: *mut *mut ucs_rcache_region,
+) -> ucs_status_t {
+    let Some((get, put)) = GET.get().zip(PUT.get()) else {
+        return sys::UCS_ERR_UNSUPPORTED;
+    };
+    ADAPTER.sweep(evict);
+    loop {
+        FRESH.set(null_mut());
+        // SAFETY: These are our caller's arguments.
+        let status = unsafe {
+            get(
+                cache, address, length, alignment, protection, argument, found,
+            )
+        };
+        if status != sys::UCS_OK || !ADAPTER.is_serving() {
+            return status;
+        }
+        // SAFETY: In the version that we serve, a success stores a region and holds it.
+        let (region, range) = unsafe { (*found, range_of(*found)) };
+        if ADAPTER.check(key(region)) != Some(false) {
+            return status;
+        }
+        evict(range);
+        // One that was registered just now is good for this transfer.
+        if region == FRESH.get() {
+            return status;
+        }
+        // SAFETY: We hold the region, and our caller never sees it.
+        unsafe { put(cache, region) };
+    }
+}

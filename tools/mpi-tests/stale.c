@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Two ranks. For each way of replacing pages, and each role that a buffer can have: transfer the
+ * buffer, replace its pages, transfer it again, and check the bytes. Prints a line for each.
+ */
+#include <mpi.h>
+
+#include "../testlib/replace.h"
+
+#define SIZE (512 << 10)
+
+enum role { SEND, RECEIVE, PUT_ORIGIN, GET_ORIGIN, ROLES };
+
+static const char *const role_names[] = { "send", "receive", "put", "get" };
+static int rank;
+/* Rank 1's end of every transfer. Its pages stay. */
+static char *steady;
+static MPI_Win window;
+
+/* Moves bytes of `value`. Returns, on both ranks, whether they arrived. */
+static int transfer(enum role role, char *buffer, char value)
+{
+	int from = role == SEND || role == PUT_ORIGIN ? 0 : 1;
+	char *mine = rank ? steady : buffer;
+	int right;
+
+	memset(mine, rank == from ? value : 0, SIZE);
+	if (role == SEND || role == RECEIVE) {
+		if (rank == from)
+			MPI_Send(mine, SIZE, MPI_BYTE, !rank, 0, MPI_COMM_WORLD);
+		else
+			MPI_Recv(mine, SIZE, MPI_BYTE, !rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+	} else {
+		MPI_Win_fence(0, window);
+		if (!rank && role == PUT_ORIGIN)
+			MPI_Put(mine, SIZE, MPI_BYTE, 1, 0, SIZE, MPI_BYTE, window);
+		else if (!rank)
+			MPI_Get(mine, SIZE, MPI_BYTE, 1, 0, SIZE, MPI_BYTE, window);
+		MPI_Win_fence(0, window);
+	}
+	right = all_bytes_are(mine, SIZE, value);
+	MPI_Allreduce(MPI_IN_PLACE, &right, 1, MPI_INT, MPI_LAND, MPI_COMM_WORLD);
+	return right;
+}
+
+static void try_each_replacement(enum role role)
+{
+	for (const struct replacement *how = replacements; how->name; how++) {
+		struct buffer buffer = make_buffer(how->memory, SIZE);
+		int right;
+
+		/* Twice, for caches that keep a buffer only once it is reused. */
+		must(transfer(role, buffer.start, 'a') && transfer(role, buffer.start, 'b'));
+		how->apply(&buffer);
+		right = transfer(role, buffer.start, 'c');
+		if (!rank)
+			printf("%s %s %s\n", right ? "right" : "WRONG", role_names[role], how->name);
+	}
+}
+
+/* Usage: stale [SENDS]. With a number, only sends one buffer that often. */
+int main(int argc, char **argv)
+{
+	MPI_Init(&argc, &argv);
+	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+	steady = make_buffer(PRIVATE, SIZE).start;
+	if (argc > 1) {
+		for (int left = atoi(argv[1]); left > 0; left--) {
+			if (rank)
+				MPI_Recv(steady, SIZE / 2, MPI_BYTE, 0, 0, MPI_COMM_WORLD,
+					 MPI_STATUS_IGNORE);
+			else
+				MPI_Send(steady, SIZE / 2, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
+		}
+		printf("rank %d sent or received %p\n", rank, (void *)steady);
+	} else {
+		try_each_replacement(SEND);
+		try_each_replacement(RECEIVE);
+		MPI_Win_create(steady, SIZE, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+		try_each_replacement(PUT_ORIGIN);
+		try_each_replacement(GET_ORIGIN);
+		MPI_Win_free(&window);
+	}
+	return MPI_Finalize();
+}
