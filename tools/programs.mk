@@ -1,10 +1,87 @@
 # SPDX-License-Identifier: GPL-2.0
-# The programs on the guest's PATH. Made inside the lab's root.
+# The programs that the guest runs. Made inside the lab's root, from the top of the checkout.
+# build/stage/usr/local is the guest's /usr/local, and build/bin is on its PATH.
 
-.PHONY: all selftests
-all: selftests
+export DESTDIR := $(CURDIR)/build/stage
+export CARGO_TERM_QUIET ?= $(if $(wildcard build/cargo),true,false)
+bin := build/bin
+out := build/programs
+library := $(out)/library.stamp
+rust_common := tools/Cargo.toml tools/Cargo.lock src/uapi.rs tools/scripts/install-userspace \
+	tools/libummunotify/Cargo.toml $(shell find tools/libummunotify/src -name '*.rs')
+headers := $(wildcard tools/testlib/*.h tools/bench/*.h include/*.h include/uapi/linux/*.h)
+
+CFLAGS := -O2 -g -pthread -Wall -Wextra -Werror -D_GNU_SOURCE -Iinclude -Iinclude/uapi \
+	-isystem $(KSRC)/tools/testing/selftests
+ours := -Lbuild/stage/usr/local/lib -lummunotify -libverbs
+
+loopback := tools/testlib/loopback.c
+replace := tools/testlib/replace.c
+counting := tools/testlib/registrations.c
+library_tests := tools/libummunotify/tests/c
+mpis := openmpi mpich
+
+.PHONY: all demo selftests userspace bench
+all: demo selftests userspace bench
+demo: $(bin)/ummunotify-demo
+userspace: $(out)/command.stamp $(out)/rust-tests.stamp $(bin)/mpi-on $(mpis:%=$(bin)/mpi-stale-%) \
+	$(addprefix $(out)/,transfers interface unloading two-domains future-versions.so) \
+	$(addprefix $(out)/,allocators allocators-address allocators-thread) \
+	$(addprefix $(out)/,example example-static example-interface)
+bench: $(addprefix $(bin)/bench-,device userfaultfd ummunotify libfabric ucx uncached) \
+	$(mpis:%=$(bin)/bench-mpi-%) $(out)/command.stamp $(bin)/mpi-on
+
+$(shell mkdir -p $(bin) $(out) build/selftests build/stage/usr/local)
+.DELETE_ON_ERROR:
 
 selftests:
-	mkdir -p build/selftests build/bin
 	$(MAKE) -C selftests OUTPUT=$(CURDIR)/build/selftests
-	ln -sf ../../selftests/run build/bin/ummunotify-selftests
+	ln -sf ../../selftests/run $(bin)/ummunotify-selftests
+
+$(bin)/mpi-on:
+	ln -sf ../../tools/mpi-tests/mpi-on $@
+
+$(library): $(rust_common) $(wildcard include/*.h include/uapi/linux/*.h)
+	tools/scripts/install-userspace library
+	touch $@
+
+$(out)/command.stamp: $(rust_common) $(shell find tools/adapters tools/cli -name '*.rs' -o -name '*.toml')
+	tools/scripts/install-userspace command
+	touch $@
+
+$(out)/rust-tests.stamp: $(rust_common) $(shell find tools/libummunotify -name '*.rs')
+	tools/scripts/build-rust-tests $(CURDIR)/$(out)
+	touch $@
+
+# program PATH, PREREQUISITES, LIBRARIES AND OPTIONS, COMPILER
+define program
+$1: $2 $(headers)
+	$$(or $4,$$(CC)) $$(CFLAGS) $$(filter %.c,$$^) -o $$@ $3
+endef
+add = $(eval $(call program,$1,$2,$3,$4))
+
+$(call add,$(bin)/ummunotify-demo,tools/demo/demo.c $(loopback) $(replace) $(library),$(ours))
+$(call add,$(out)/example,tools/libummunotify/examples/cached.c $(library),$(ours))
+$(call add,$(out)/example-static,tools/libummunotify/examples/cached.c $(library), \
+	build/stage/usr/local/lib/libummunotify.a -libverbs)
+$(call add,$(out)/example-interface,Documentation/example.c)
+
+$(call add,$(out)/transfers,$(library_tests)/transfers.c $(loopback) $(replace) $(library),$(ours))
+$(call add,$(out)/interface,$(library_tests)/interface.c $(replace) $(library),$(ours))
+$(call add,$(out)/unloading,$(library_tests)/unloading.c $(replace))
+allocators := $(library_tests)/allocators.c $(loopback) $(replace) $(library)
+$(call add,$(out)/allocators,$(allocators),$(ours))
+$(call add,$(out)/allocators-%,$(allocators),$(ours) -fsanitize=$$*)
+
+$(call add,$(bin)/mpi-stale-%,tools/mpi-tests/stale.c $(replace) $(counting),-rdynamic,mpicc.$$*)
+$(call add,$(out)/two-domains,tools/mpi-tests/two-domains.c $(replace) $(counting),-rdynamic -lfabric)
+$(call add,$(out)/future-versions.so,tools/mpi-tests/future-versions.c,-shared -fPIC)
+
+caches := tools/bench/caches.c $(loopback) $(counting)
+$(call add,$(bin)/bench-device,tools/bench/device.c selftests/lib/device.c selftests/lib/util.c)
+$(call add,$(bin)/bench-userfaultfd,tools/bench/userfaultfd.c selftests/lib/util.c)
+$(call add,$(bin)/bench-ummunotify,tools/bench/ummunotify.c $(caches) $(library),-rdynamic $(ours))
+$(call add,$(bin)/bench-libfabric,tools/bench/libfabric.c $(caches),-rdynamic -lfabric -libverbs)
+$(call add,$(bin)/bench-ucx,tools/bench/ucx.c $(caches),-rdynamic -lucs -lucm -libverbs)
+$(call add,$(bin)/bench-uncached,tools/bench/uncached.c $(caches),-rdynamic -libverbs)
+$(call add,$(bin)/bench-mpi-%,tools/bench/mpi.c,,mpicc.$$*)

@@ -5,6 +5,7 @@
  */
 #include <mpi.h>
 
+#include "../testlib/registrations.h"
 #include "../testlib/replace.h"
 
 #define SIZE (512 << 10)
@@ -58,24 +59,47 @@ static void try_each_replacement(enum role role)
 	}
 }
 
-/* Usage: stale [SENDS]. With a number, only sends one buffer that often. */
+static void send_one_buffer(int times)
+{
+	registrations.covering = steady;
+	while (times--) {
+		if (rank)
+			MPI_Recv(steady, SIZE / 2, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+		else
+			MPI_Send(steady, SIZE / 2, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
+	}
+	printf("registered %ld times\n", registrations.count);
+}
+
+/* Each buffer is at a new address, so no lookup ever meets the dead ones. */
+static void send_and_free(int times)
+{
+	long before = 0;
+
+	for (int round = 0; round < times; round++) {
+		char *buffer = make_buffer(PRIVATE, SIZE).start;
+
+		must(transfer(SEND, buffer, 'a') && !munmap(buffer, SIZE));
+		if (round == 2)
+			before = pinned_bytes();
+	}
+	if (!rank)
+		printf("%ld buffers stay pinned\n", (pinned_bytes() - before) / SIZE);
+}
+
+/* Usage: mpi-stale [reuse SENDS | free BUFFERS | messages] */
 int main(int argc, char **argv)
 {
 	MPI_Init(&argc, &argv);
 	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
 	steady = make_buffer(PRIVATE, SIZE).start;
-	if (argc > 1) {
-		for (int left = atoi(argv[1]); left > 0; left--) {
-			if (rank)
-				MPI_Recv(steady, SIZE / 2, MPI_BYTE, 0, 0, MPI_COMM_WORLD,
-					 MPI_STATUS_IGNORE);
-			else
-				MPI_Send(steady, SIZE / 2, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
-		}
-		printf("rank %d sent or received %p\n", rank, (void *)steady);
-	} else {
-		try_each_replacement(SEND);
-		try_each_replacement(RECEIVE);
+	if (argc == 3) {
+		(strcmp(argv[1], "reuse") ? send_and_free : send_one_buffer)(atoi(argv[2]));
+		return MPI_Finalize();
+	}
+	try_each_replacement(SEND);
+	try_each_replacement(RECEIVE);
+	if (argc == 1) {
 		MPI_Win_create(steady, SIZE, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
 		try_each_replacement(PUT_ORIGIN);
 		try_each_replacement(GET_ORIGIN);

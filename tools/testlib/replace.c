@@ -64,6 +64,18 @@ bool all_bytes_are(const char *start, size_t size, char value)
 	return *start == value && !memcmp(start, start + 1, size - 1);
 }
 
+long pinned_bytes(void)
+{
+	FILE *status = fopen("/proc/self/status", "r");
+	long kibibytes = -1;
+	char line[256];
+
+	while (fgets(line, sizeof(line), status) && sscanf(line, "VmPin: %ld", &kibibytes) != 1)
+		;
+	fclose(status);
+	return kibibytes * 1024;
+}
+
 static void by_munmap(struct buffer *buffer)
 {
 	must(!munmap(buffer->start, buffer->size));

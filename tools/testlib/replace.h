@@ -26,5 +26,7 @@ extern const struct replacement replacements[];
 /* At addresses of its own, which are never reused and which nothing else is mapped beside. */
 struct buffer make_buffer(enum memory memory, size_t size);
 bool all_bytes_are(const char *start, size_t size, char value);
+/* By the kernel's own count. */
+long pinned_bytes(void);
 
 #endif

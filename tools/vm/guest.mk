@@ -13,7 +13,6 @@ module: | $(out)
 	$(MAKE) module KDIR=$(tree) MO=$(out) $(toolchain)
 
 programs:
-	mkdir -p build/local
 	$(MAKE) -f tools/programs.mk KSRC=/lab/$(KERNEL)/source $(PROGRAMS)
 
 $(out)/initramfs: tools/vm/make-initramfs tools/vm/guest/init | $(out)

@@ -27,7 +27,7 @@ const UNDECIDED: c_int = -1;
 type Registration = *mut c_void;
 type Visit = unsafe extern "C" fn(Registration, *mut c_void) -> c_int;
 
-/// `struct mca_rcache_base_resources_t`, whose header Open MPI does not install.
+/// `struct mca_rcache_base_resources_t`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 struct Resources {

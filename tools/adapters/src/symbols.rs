@@ -46,9 +46,10 @@ impl<T: Copy> Symbol<T> {
 /// Declares symbols: `NAME: Type = "libname", c"symbol";`.
 macro_rules! symbols {
     ($($name:ident: $type:ty = $library:literal, $symbol:literal;)*) => {$(
-        // SAFETY: Each type is written from the stack's own header.
-        static $name: $crate::symbols::Symbol<$type> =
-            unsafe { $crate::symbols::Symbol::new($library, $symbol) };
+        static $name: $crate::symbols::Symbol<$type> = {
+            // SAFETY: Each type is written from the stack's own header.
+            unsafe { $crate::symbols::Symbol::new($library, $symbol) }
+        };
     )*};
 }
 pub(crate) use symbols;

@@ -1,0 +1,144 @@
+// SPDX-License-Identifier: GPL-2.0
+/* bench-CACHE hits ENTRIES | threads | sends: the same work for every registration cache. */
+#include <pthread.h>
+
+#include "../testlib/registrations.h"
+#include "caches.h"
+#include "measure.h"
+
+#define PAGE 4096L
+#define MESSAGE (1L << 20)
+#define LOOKUPS 50000
+/* Prime, so that the lookups visit every entry, in an order with no locality. */
+#define STRIDE 7919
+
+static struct loopback connection;
+static char *pages, *reused;
+static long entries;
+
+static char *allocate(size_t size)
+{
+	char *start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	must(start != MAP_FAILED && !madvise(start, size, MADV_NOHUGEPAGE));
+	return start;
+}
+
+/* Entries are a page apart, so that no cache can merge them. */
+static char *entry(long index)
+{
+	return pages + 2 * index * PAGE;
+}
+
+static double hits(void)
+{
+	static long cursor;
+
+	return time_each(LOOKUPS, with_registration(entry(cursor = (cursor + STRIDE) % entries), PAGE, NULL));
+}
+
+static void *hit_own_entry(void *index)
+{
+	cpu_set_t cpus;
+
+	CPU_ZERO(&cpus);
+	CPU_SET((long)index, &cpus);
+	sched_setaffinity(0, sizeof(cpus), &cpus);
+	for (long i = 0; i < 10 * LOOKUPS; i++)
+		with_registration(entry((long)index), PAGE, NULL);
+	return NULL;
+}
+
+static double hits_from(long count)
+{
+	pthread_t threads[2];
+
+	return time_each(1, ({
+		for (long i = 0; i < count; i++)
+			must(!pthread_create(&threads[i], NULL, hit_own_entry, (void *)i));
+		for (long i = 0; i < count; i++)
+			pthread_join(threads[i], NULL);
+	})) / (count * 10 * LOOKUPS);
+}
+
+static double hits_from_one_thread(void)
+{
+	return hits_from(1);
+}
+
+static double hits_from_two_threads(void)
+{
+	return hits_from(2);
+}
+
+static void measure_hits(bool threaded)
+{
+	pages = allocate(2 * entries * PAGE);
+	for (long i = 0; i < entries; i++)
+		with_registration(memset(entry(i), 1, 1), PAGE, NULL);
+	registrations.count = 0;
+	if (threaded) {
+		print_metric("one-thread", median_of(hits_from_one_thread));
+		print_metric("two-threads", median_of(hits_from_two_threads));
+	} else {
+		print_metric("hit", median_of(hits));
+	}
+	must(!registrations.count);
+}
+
+static size_t send_size;
+
+/* As in a rendezvous, the peer reads the buffer. Its first word differs for each send. */
+static void send_and_check(void *start, uint32_t key)
+{
+	static long serial;
+
+	*(long *)start = ++serial;
+	must(*(const long *)fetch_bytes(&connection, start, send_size, key) == serial);
+}
+
+static void allocate_send_and_free(void)
+{
+	char *buffer = allocate(send_size);
+
+	with_registration(buffer, send_size, send_and_check);
+	must(!munmap(buffer, send_size));
+}
+
+static double loop(void)
+{
+	send_size = 16 * PAGE;
+	return time_each(40, allocate_send_and_free());
+}
+
+static double resend(void)
+{
+	send_size = MESSAGE;
+	return time_each(4, with_registration(reused, MESSAGE, send_and_check));
+}
+
+static void measure_sends(void)
+{
+	reused = memset(allocate(MESSAGE), 1, MESSAGE);
+	/* libfabric does not say which protection domain it uses, but a registration shows it. */
+	with_registration(reused, MESSAGE, NULL);
+	connection = connect_loopback(registrations.domain, MESSAGE);
+	registrations.count = 0;
+	print_metric("resend", median_of(resend));
+	must(is_caching == !registrations.count);
+	print_metric("loop", median_of(loop));
+}
+
+int main(int argc, char **argv)
+{
+	must(argc > 1);
+	open_cache();
+	entries = argc > 2 ? atol(argv[2]) : 2;
+	if (strcmp(argv[1], "sends"))
+		measure_hits(!strcmp(argv[1], "threads"));
+	else
+		measure_sends();
+	/* Leaves the kernel to unpin, which is far quicker than a cache doing so. */
+	fflush(stdout);
+	_exit(0);
+}

@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Counts the registrations that reach libibverbs. Link with -rdynamic. */
+#ifndef TESTLIB_REGISTRATIONS_H
+#define TESTLIB_REGISTRATIONS_H
+
+#include <infiniband/verbs.h>
+
+extern struct registrations {
+	/* If set, only those that cover this byte count. */
+	const void *covering;
+	long count;
+	/* That of the latest. */
+	struct ibv_pd *domain;
+} registrations;
+
+#endif

@@ -1,0 +1,46 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# Tests written in shell, with TAP output.
+
+tests_run=0 tests_failed=0
+output=$(mktemp)
+
+# check NAME COMMAND...: one test, in a subshell that stops at its first failing command. What the
+# test prints, and the output of its latest `capture`, are shown only if it fails.
+check() {
+	local name=$1 log status
+	shift
+	log=$(mktemp)
+	: >"$output"
+	set +e
+	(set -eE; trap 'echo "failed at line $LINENO: $BASH_COMMAND"' ERR; "$@") >"$log" 2>&1 </dev/null
+	status=$?
+	tests_run=$((tests_run + 1))
+	if ((status == 0)); then
+		echo "ok $tests_run $name"
+	else
+		tests_failed=$((tests_failed + 1))
+		cat "$output" "$log" | tail -n 60 | sed 's/^/# /'
+		echo "not ok $tests_run $name"
+	fi
+	rm "$log"
+}
+
+# capture STATUS COMMAND...: runs a command that must end with that status.
+capture() {
+	local expected=$1 status=0
+	shift
+	"$@" >"$output" 2>&1 || status=$?
+	((status == expected)) || { echo "'$*' gave status $status" && false; }
+}
+
+# said COUNT PATTERN: that many lines of the captured output match.
+said() {
+	[[ $(grep -acE -- "$2" "$output") == "$1" ]] || { echo "expected $1 lines like: $2" && false; }
+}
+
+finish() {
+	rm "$output"
+	echo "1..$tests_run"
+	((tests_failed == 0))
+}
