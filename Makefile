@@ -1,7 +1,72 @@
 # SPDX-License-Identifier: GPL-2.0
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
+MINUTES ?= 30
+BOOTS ?= 50
+export PREFIX ?= /usr/local
+export DESTDIR LIBDIR KDIR
 
-.PHONY: module
-module:
+.PHONY: module demo test lint soak mutants boots bench bench-mpi wrong-data docs bindings \
+	install install-module uninstall deb deb-module test-packages clean help
+
+module: ## ummunotify.ko, for the prepared kernel tree KDIR
+	@test -e "$(KDIR)/Makefile" || { echo "$(KDIR) is not a kernel tree; install the headers, or set KDIR." >&2; exit 1; }
 	$(MAKE) -C "$(KDIR)" M="$(CURDIR)" modules
+
+demo: ## A stale registration and its cure, on soft-RoCE in QEMU
+	@tools/vm/run --only demo -- ummunotify-demo
+
+test: ## The linters and all tests; SUITES="..." picks some
+	@tools/scripts/test $(SUITES)
+
+lint: ## The linters alone
+	@tools/scripts/test lint
+
+soak: ## The long form of the stress tests, for MINUTES on each of KERNELS
+	@tools/scripts/soak $(MINUTES) $(KERNELS)
+
+mutants: ## Breaks the module in many ways, and checks that the tests notice
+	@tools/scripts/test mutants
+
+boots: ## Boots the guest BOOTS times
+	@for boot in $$(seq $(BOOTS)); do tools/vm/run --only demo -- ummunotify-demo >/dev/null && echo "boot $$boot passed" || exit; done
+
+bench: ## Costs beside the peers', as a table, JSON and plots in build/bench
+	@tools/bench/in-guest device
+
+bench-mpi: ## MPI jobs without and with `ummunotify run`
+	@tools/bench/in-guest mpi
+
+wrong-data: ## Documentation/wrong-data.csv: wrong transfers on each MPI stack
+	tools/vm/run -- /ummunotify/tools/mpi-tests/table >wrong-data.new
+	mv wrong-data.new Documentation/wrong-data.csv
+
+docs: ## The manual, in build/html
+	tools/vm/enter sphinx-build -q -W --keep-going Documentation build/html
+
+bindings: ## The generated Rust bindings and C header
+	tools/vm/enter tools/scripts/bindings
+
+install: ## The command, the adapters and the library, under DESTDIR and PREFIX
+	tools/scripts/install-userspace library command
+
+install-module: ## The module that `make` built, with its udev rule and loading at boot
+	tools/kernel/install-module ummunotify.ko
+
+uninstall: ## Removes what those two installed
+	tools/scripts/uninstall
+
+deb: ## Debian packages, in build/deb
+	@tools/packaging/build
+
+deb-module: ## A package of the built module, for the one kernel release
+	@tools/packaging/module-package ummunotify.ko build/deb
+
+test-packages: ## Installs, uses and purges the packages in a clean guest
+	@tools/packaging/test
+
+clean: ## Removes what was built, but not the lab's cache
+	rm -rf build tools/target ummunotify.ko *.o *.mod *.mod.c *.rmeta .*.cmd .*.o Module.symvers modules.order
+
+help: ## This list
+	@sed -n 's/^\([a-z-]*\): ## /\1\t/p' Makefile | expand -t 16

@@ -26,7 +26,7 @@ $(OUTPUT)/%_32.o: lib/%.c $(headers)
 $(OUTPUT)/%: %.c $(addprefix $(OUTPUT)/,util.o device.o memory.o pin.o) $(headers)
 	$(LINK.c) $(filter-out %.h,$^) -o $@
 
-$(OUTPUT)/%_32: %.c $(addprefix $(OUTPUT)/,util_32.o device_32.o) $(headers)
+$(OUTPUT)/%_32: %.c $(addprefix $(OUTPUT)/,util_32.o device_32.o pin_32.o) $(headers)
 	$(LINK.c) -m32 $(filter-out %.h,$^) -o $@
 
 $(OUTPUT)/field_cases: LDFLAGS += -static

@@ -147,7 +147,7 @@ FAIL_EACH_STEP(async, 1)
 
 static void fail_all(const char *probability)
 {
-	const char *kinds[] = { "failslab", "fail_page_alloc" };
+	static const char *const kinds[] = { "failslab", "fail_page_alloc" };
 	char path[80];
 
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {

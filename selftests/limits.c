@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Limits, accounting, loading and unloading. These tests reload the module. */
+#include <sched.h>
 #include <sys/stat.h>
 #include <sys/sysinfo.h>
 
@@ -85,6 +86,32 @@ TEST_F(module, limits_the_files_of_a_user)
 	EXPECT_EQ(0, error_of(open(DEVICE, O_RDONLY)));
 }
 
+TEST_F(module, counts_a_user_namespace_against_its_maker)
+{
+	int ready[2], mapped[2];
+	char path[64], byte;
+	pid_t child;
+
+	if (access("/proc/self/uid_map", F_OK))
+		SKIP(return, "this kernel has no user namespaces");
+	reload_module("max_user_files=1");
+	ASSERT_EQ(0, pipe(ready) || pipe(mapped));
+	child = fork();
+	if (!child) {
+		become_user(NOBODY);
+		must(open(DEVICE, O_RDONLY) >= 0 && !unshare(CLONE_NEWUSER));
+		must(write(ready[1], "", 1) == 1 && read(mapped[0], &byte, 1) == 1);
+		must(!setuid(1));
+		_exit(error_of(open(DEVICE, O_RDONLY)));
+	}
+	close(ready[1]);
+	ASSERT_EQ(1, read(ready[0], &byte, 1));
+	snprintf(path, sizeof(path), "/proc/%d/uid_map", child);
+	write_file(path, "0 100000 10");
+	ASSERT_EQ(1, write(mapped[1], "", 1));
+	EXPECT_EQ(EMFILE, wait_for(child));
+}
+
 TEST_F(module, limits_the_pages_of_a_user)
 {
 	struct ummunotify_setup setup = { .size = sizeof(setup) };
@@ -92,8 +119,8 @@ TEST_F(module, limits_the_pages_of_a_user)
 	__u32 done;
 	int fd;
 
-	/* Three for the ring and the consumer, and two of status words. */
-	reload_module("max_user_pages=5");
+	/* Four for the ring, its copy and the consumer, and two of status words. */
+	reload_module("max_user_pages=6");
 	open_ring(&client, 4);
 	EXPECT_EQ(ENOSPC, watch_batch(&client, page_entries(NULL, 2000, 1), 2000, &done));
 	EXPECT_EQ(1024, done);

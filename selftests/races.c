@@ -66,6 +66,20 @@ static void start(struct job *job, void *(*work)(void *))
 
 CLIENT_FIXTURE(race, open_ring(CLIENT, 4))
 
+/* Whoever sees a page gone must already find its watch dead. */
+TEST_F_TIMEOUT(race, watch_dies_before_the_pages_go, 600)
+{
+	struct job job = { .start = map_pages(32768), .pages = 32768 };
+	struct ummunotify_watch watch = add_watch(CLIENT, job.start, PAGE, 1, 0);
+	unsigned char resident = 1;
+
+	start(&job, discard_all);
+	while (resident & 1)
+		ASSERT_EQ(0, mincore(job.start, PAGE, &resident));
+	EXPECT_FALSE(is_valid(CLIENT, &watch));
+	pthread_join(job.thread, NULL);
+}
+
 /* The watch misses the start of the invalidation, and the pin still gets the old page. */
 TEST_F_TIMEOUT(race, watch_and_pin_during_a_discard, 600)
 {

@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 
 #include "lib/fixture.h"
+#include "lib/pin.h"
 
 #define SLOTS 4
 
@@ -162,6 +163,26 @@ TEST_F(ring, poll_goes_quiet_without_a_read)
 	EXPECT_EQ(POLLIN, poll_now(CLIENT));
 	ASSERT_EQ(1, read_events(CLIENT, events, SLOTS));
 	EXPECT_EQ(0, poll_now(CLIENT));
+}
+
+/* io_uring reads in the submitter's own thread if poll() says readable, as it does here. */
+TEST_F(ring, read_from_io_uring_does_not_block_the_submitter)
+{
+	struct ummunotify_event event;
+	struct pins uring;
+
+	watch_pages(CLIENT, AT(0), 1);
+	discard(AT(0), PAGE);
+	ASSERT_EQ(0, read_events(CLIENT, NULL, 0));
+	ASSERT_EQ(0, fcntl(FD, F_SETFL, 0));
+	open_pins(&uring, 1);
+	*uring.request = (struct io_uring_sqe){
+		.opcode = IORING_OP_READ,
+		.fd = FD,
+		.addr = address(&event),
+		.len = sizeof(event),
+	};
+	EXPECT_EQ(1, submit(&uring, 0));
 }
 
 TEST_F(ring, routes_can_alternate)

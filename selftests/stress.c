@@ -233,7 +233,7 @@ static void disturb(struct memory *memory, uint64_t *seed)
 		syscall(SYS_mbind, memory->start, HUGE_PAGE, MPOL_PREFERRED, &node, 3, MPOL_MF_MOVE);
 		break;
 	case 4:
-		if (!below(seed, 32))
+		if (!below(seed, 64))
 			write_file("/proc/sys/vm/compact_memory", "1");
 		break;
 	default:

@@ -36,11 +36,14 @@ impl OpenFile {
             let mut items = [const { None }; CHUNK];
             let mut made = 0;
             let mut free = tables.free_slots.lock();
-            let stopped = entries.iter_mut().zip(&mut items).try_for_each(|(entry, item)| {
-                *item = Some(self.make_watch(mm, entry, tables, &mut free)?);
-                made += 1;
-                Ok(())
-            });
+            let stopped = entries
+                .iter_mut()
+                .zip(&mut items)
+                .try_for_each(|(entry, item)| {
+                    *item = Some(self.make_watch(mm, entry, tables, &mut free)?);
+                    made += 1;
+                    Ok(())
+                });
             drop(free);
 
             let items = items.get_mut(..made).unwrap_or_default();
@@ -55,11 +58,14 @@ impl OpenFile {
             let mut items = [const { None }; CHUNK];
             let items = items.get_mut(..cookies.len()).unwrap_or_default();
             let mut queue = self.monitor.queue.lock();
-            let stopped = cookies.iter().zip(&mut *items).try_for_each(|(cookie, item)| {
-                *item = Some(queue.remove(*cookie).ok_or(ENOENT)?);
-                *done += 1;
-                Ok(())
-            });
+            let stopped = cookies
+                .iter()
+                .zip(&mut *items)
+                .try_for_each(|(cookie, item)| {
+                    *item = Some(queue.remove(*cookie).ok_or(ENOENT)?);
+                    *done += 1;
+                    Ok(())
+                });
             drop(queue);
             self.discard(items);
             stopped
@@ -106,7 +112,10 @@ impl OpenFile {
 
     /// Frees watches, and gives back their status slots and their share of the quota.
     pub(crate) fn discard(&self, items: &mut Items) {
-        let mut status = self.tables.as_ref().map(|tables| (tables, tables.free_slots.lock()));
+        let mut status = self
+            .tables
+            .as_ref()
+            .map(|tables| (tables, tables.free_slots.lock()));
         let mut count = 0;
         for mut item in items.iter_mut().filter_map(Option::take) {
             if let (Some((tables, free)), Some(slot)) = (&mut status, item.value().status_slot()) {

@@ -10,11 +10,7 @@ use kernel::{
     prelude::*,
     seq_file::SeqFile,
     seq_print,
-    sync::{
-        atomic::Atomic,
-        poll::PollTable,
-        Arc, SetOnce,
-    },
+    sync::{atomic::Atomic, poll::PollTable, Arc, SetOnce},
 };
 
 use crate::{
@@ -22,12 +18,10 @@ use crate::{
     monitor::Monitor,
     os::{
         device::{Fasync, Operations},
+        mm::responsible_user,
         notifier::Notifier,
     },
-    protocol::{
-        event::{Cause, Event},
-        status::Tokens,
-    },
+    protocol::{event::Cause, status::Tokens},
     tables::Tables,
     watch::WATCH_BYTES,
 };
@@ -46,11 +40,17 @@ impl Operations for OpenFile {
     type Device = Arc<Users>;
 
     fn open(users: &Arc<Users>, file: &File) -> Result<Self> {
-        let ticket = Ticket::new(users, file.cred().euid())?;
+        let ticket = Ticket::new(users, responsible_user(file.cred()))?;
         let task = current!();
         let monitor = Notifier::new(task.mm().ok_or(EPERM)?, Monitor::new())
             // Any signal stops a registration. Callers of `open` do not expect to retry.
-            .map_err(|error| if error == EINTR { ERESTARTNOINTR } else { error })?;
+            .map_err(|error| {
+                if error == EINTR {
+                    ERESTARTNOINTR
+                } else {
+                    error
+                }
+            })?;
         Ok(Self {
             monitor,
             tables: SetOnce::new(),
@@ -66,8 +66,8 @@ impl Operations for OpenFile {
         self.dispatch(file, mm.ok_or(EPERM)?, command, argument)
     }
 
-    fn read(&self, file: &File, buffer: &mut IovIterDest<'_>) -> Result<usize> {
-        self.read_events(buffer, file.flags() & kernel::fs::file::flags::O_NONBLOCK == 0)
+    fn read(&self, buffer: &mut IovIterDest<'_>, may_wait: bool) -> Result<usize> {
+        self.read_events(buffer, may_wait)
     }
 
     fn poll(&self, file: &File, table: PollTable<'_>) -> u32 {
@@ -91,7 +91,7 @@ impl Operations for OpenFile {
         let tables = self.tables.as_ref();
         let slots = tables.map_or(0, |tables| tables.ring_slots());
         let pages = 1 + tables.map_or(0, |tables| tables.pages());
-        let memory = watches * WATCH_BYTES + slots * size_of::<Event>() + pages * PAGE_SIZE;
+        let memory = watches * WATCH_BYTES + pages * PAGE_SIZE;
         for (name, value) in [
             ("watches", watches as u64),
             ("pending", pending),

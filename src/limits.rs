@@ -11,7 +11,6 @@ use kernel::{
         atomic::{Atomic, Relaxed},
         Arc, Mutex,
     },
-    task::Kuid,
 };
 
 use crate::os::mm::total_ram_pages;
@@ -98,8 +97,7 @@ pub(crate) struct Ticket {
 
 impl Ticket {
     /// Fails with `EMFILE` if the user has too many files.
-    pub(crate) fn new(users: &Arc<Users>, user: Kuid) -> Result<Self> {
-        let uid = user.into_raw().val;
+    pub(crate) fn new(users: &Arc<Users>, uid: u32) -> Result<Self> {
         let limits = users.limits;
         let mut accounts = users.accounts.lock();
         let quotas = match accounts.get_mut(&uid) {

@@ -87,7 +87,10 @@ impl Monitor {
             bindings::mmu_notifier_event_MMU_NOTIFY_PROTECTION_VMA
             | bindings::mmu_notifier_event_MMU_NOTIFY_PROTECTION_PAGE
             | bindings::mmu_notifier_event_MMU_NOTIFY_SOFT_DIRTY => {
-                return self.wants_protection.load(Relaxed).then_some(Cause::Protection);
+                return self
+                    .wants_protection
+                    .load(Relaxed)
+                    .then_some(Cause::Protection);
             }
             bindings::mmu_notifier_event_MMU_NOTIFY_MIGRATE
             | bindings::mmu_notifier_event_MMU_NOTIFY_EXCLUSIVE => Cause::Device,

@@ -239,7 +239,12 @@ fn status_word<'a>(ring: &'a Option<Ring>, watch: &Watch) -> Option<&'a Word64> 
 }
 
 /// Makes sure that an event which the reader has yet to get covers this hit on this watch.
-fn record(mut entry: Entry<'_, Watch>, ring: &mut Option<Ring>, hit: Span, cause: Cause) -> Outcome {
+fn record(
+    mut entry: Entry<'_, Watch>,
+    ring: &mut Option<Ring>,
+    hit: Span,
+    cause: Cause,
+) -> Outcome {
     let (cookie, watched) = (entry.key(), entry.span());
     if entry.value().kind == Kind::OneShot {
         entry.disarm();

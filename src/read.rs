@@ -9,7 +9,11 @@ use crate::{file::OpenFile, os::user::bytes_of, queue::Delivery, uapi};
 const EVENT_SIZE: usize = size_of::<uapi::ummunotify_event>();
 
 impl OpenFile {
-    pub(crate) fn read_events(&self, buffer: &mut IovIterDest<'_>, may_wait: bool) -> Result<usize> {
+    pub(crate) fn read_events(
+        &self,
+        buffer: &mut IovIterDest<'_>,
+        may_wait: bool,
+    ) -> Result<usize> {
         if buffer.len() < EVENT_SIZE {
             return Ok(0);
         }

@@ -16,6 +16,7 @@ use crate::{
     limits::Quotas,
     os::{shared::Shared, words::Word64},
     protocol::{
+        event::Event,
         ring::{Consumer, Header, Memory, Record},
         status::FreeSlots,
     },
@@ -71,9 +72,11 @@ impl Tables {
             quotas,
             pages: Atomic::new(0),
         };
-        let (header, records, consumer) = charge.allocate(Self::ring_pages(ring_slots) + 1, || {
-            Ok((Shared::new(1)?, Shared::new(ring_slots)?, Shared::new(1)?))
-        })?;
+        let private_copy = (ring_slots * size_of::<Event>()).div_ceil(PAGE_SIZE);
+        let (header, records, consumer) = charge
+            .allocate(Self::ring_pages(ring_slots) + 1 + private_copy, || {
+                Ok((Shared::new(1)?, Shared::new(ring_slots)?, Shared::new(1)?))
+            })?;
         let status = empty_cells(BRANCHES)?;
         let tables = pin_init!(Self {
             header,

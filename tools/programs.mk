@@ -25,7 +25,7 @@ mpis := openmpi mpich
 all: demo selftests userspace bench
 demo: $(bin)/ummunotify-demo
 userspace: $(out)/command.stamp $(out)/rust-tests.stamp $(bin)/mpi-on $(mpis:%=$(bin)/mpi-stale-%) \
-	$(addprefix $(out)/,transfers interface unloading two-domains future-versions.so) \
+	$(addprefix $(out)/,transfers interface unloading two-domains future-versions.so symbolic.so) \
 	$(addprefix $(out)/,allocators allocators-address allocators-thread) \
 	$(addprefix $(out)/,example example-static example-interface)
 bench: $(addprefix $(bin)/bench-,device userfaultfd ummunotify libfabric ucx uncached) \
@@ -75,7 +75,7 @@ $(call add,$(out)/allocators-%,$(allocators),$(ours) -fsanitize=$$*)
 
 $(call add,$(bin)/mpi-stale-%,tools/mpi-tests/stale.c $(replace) $(counting),-rdynamic,mpicc.$$*)
 $(call add,$(out)/two-domains,tools/mpi-tests/two-domains.c $(replace) $(counting),-rdynamic -lfabric)
-$(call add,$(out)/future-versions.so,tools/mpi-tests/future-versions.c,-shared -fPIC)
+$(call add,$(out)/%.so,tools/mpi-tests/%.c,-shared -fPIC)
 
 caches := tools/bench/caches.c $(loopback) $(counting)
 $(call add,$(bin)/bench-device,tools/bench/device.c selftests/lib/device.c selftests/lib/util.c)

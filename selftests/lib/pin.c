@@ -61,9 +61,14 @@ int pin(struct pins *pins, unsigned int slot, void *start, size_t length)
 				&update, sizeof(update)));
 }
 
+long submit(struct pins *pins, unsigned int results)
+{
+	++*(__u32 *)(pins->queues + pins->layout.sq_off.tail);
+	return syscall(SYS_io_uring_enter, pins->ring, 1, results, IORING_ENTER_GETEVENTS, NULL, 0);
+}
+
 static uint64_t load_through_pin(struct pins *pins, unsigned int slot, void *word)
 {
-	__u32 *submitted = (__u32 *)(pins->queues + pins->layout.sq_off.tail);
 	__u32 *reaped = (__u32 *)(pins->queues + pins->layout.cq_off.head);
 	struct io_uring_cqe *results = (void *)(pins->queues + pins->layout.cq_off.cqes);
 	uint64_t value;
@@ -75,8 +80,7 @@ static uint64_t load_through_pin(struct pins *pins, unsigned int slot, void *wor
 		.len = sizeof(value),
 		.buf_index = slot,
 	};
-	++*submitted;
-	must(syscall(SYS_io_uring_enter, pins->ring, 1, 1, IORING_ENTER_GETEVENTS, NULL, 0) == 1);
+	must(submit(pins, 1) == 1);
 	must(read(pins->pipe[0], &value, sizeof(value)) == sizeof(value));
 	must(results[(*reaped)++ % pins->layout.cq_entries].res == sizeof(value));
 	return value;

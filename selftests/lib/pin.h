@@ -20,6 +20,8 @@ struct pins {
 };
 
 void open_pins(struct pins *pins, unsigned int slots);
+/* Submits `request`, and waits for that many results. Returns how many it submitted. */
+long submit(struct pins *pins, unsigned int results);
 /* Replaces the slot's pin. Returns 0 or an errno. */
 int pin(struct pins *pins, unsigned int slot, void *start, size_t length);
 /* Overwrites the word, which must lie in the slot's pin. An unwritable word was replaced. */

@@ -9,7 +9,7 @@ use core::{marker::PhantomData, ptr};
 use kernel::{
     bindings,
     error::to_result,
-    fs::File,
+    fs::{file::flags::O_NONBLOCK, File},
     iov::IovIterDest,
     mm::virt::VmaNew,
     prelude::*,
@@ -20,6 +20,9 @@ use kernel::{
 
 use super::{compat, vma};
 
+/// Missing from the bindings. It equals the user-visible `RWF_NOWAIT`, so it cannot change.
+const IOCB_NOWAIT: c_int = 8;
+
 /// An open file of the device. Its ioctls take a pointer, to the same layout in compat mode.
 pub(crate) trait Operations: vma::Pager + Send + Sized {
     /// What all files of the device have in common.
@@ -27,7 +30,7 @@ pub(crate) trait Operations: vma::Pager + Send + Sized {
 
     fn open(device: &Self::Device, file: &File) -> Result<Self>;
     fn ioctl(&self, file: &File, command: u32, argument: UserPtr) -> Result;
-    fn read(&self, file: &File, buffer: &mut IovIterDest<'_>) -> Result<usize>;
+    fn read(&self, buffer: &mut IovIterDest<'_>, may_wait: bool) -> Result<usize>;
     fn poll(&self, file: &File, table: PollTable<'_>) -> u32;
     fn show_fdinfo(&self, output: &SeqFile);
     /// The list must belong to this file alone.
@@ -173,11 +176,16 @@ impl<T: Operations> Vtable<T> {
     /// # Safety
     ///
     /// Only the VFS calls this, through [`Self::TABLE`].
-    unsafe extern "C" fn read_iter(kiocb: *mut bindings::kiocb, to: *mut bindings::iov_iter) -> isize {
+    unsafe extern "C" fn read_iter(
+        kiocb: *mut bindings::kiocb,
+        to: *mut bindings::iov_iter,
+    ) -> isize {
         // SAFETY: The VFS holds the request and its open file during the call.
-        let (this, file) = unsafe { Self::borrow((*kiocb).ki_filp) };
+        let ((this, file), request) =
+            unsafe { (Self::borrow((*kiocb).ki_filp), (*kiocb).ki_flags) };
+        let may_wait = file.flags() & O_NONBLOCK == 0 && request & IOCB_NOWAIT == 0;
         // SAFETY: The iterator is a destination, and is ours during the call.
-        this.read(file, unsafe { IovIterDest::from_raw(to) })
+        this.read(unsafe { IovIterDest::from_raw(to) }, may_wait)
             .map_or_else(|error| error.to_errno() as isize, |bytes| bytes as isize)
     }
 
@@ -197,7 +205,10 @@ impl<T: Operations> Vtable<T> {
     /// # Safety
     ///
     /// Only the VFS calls this, through [`Self::TABLE`].
-    unsafe extern "C" fn mmap(file: *mut bindings::file, vma: *mut bindings::vm_area_struct) -> c_int {
+    unsafe extern "C" fn mmap(
+        file: *mut bindings::file,
+        vma: *mut bindings::vm_area_struct,
+    ) -> c_int {
         // SAFETY: The VFS holds the open file during the call.
         let (this, _) = unsafe { Self::borrow(file) };
         // SAFETY: The VMA is new, and `this` lives until the file is released.

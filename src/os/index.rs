@@ -163,7 +163,8 @@ impl<T> Index<T> {
         }
         let (start, last) = (span.start as usize, span.end as usize - 1);
         // SAFETY: By the invariants the tree is valid.
-        let mut next = unsafe { bindings::interval_tree_iter_first(&mut self.by_span, start, last) };
+        let mut next =
+            unsafe { bindings::interval_tree_iter_first(&mut self.by_span, start, last) };
         while !next.is_null() {
             let node = next.cast();
             // SAFETY: `next` is in the tree. Its successor stays there during the visit, because
@@ -316,7 +317,9 @@ impl<T> Entry<'_, T> {
         // SAFETY: The node is live, `back` is null or another live node, and nothing borrows them.
         unsafe {
             (*self.node).previous = back;
-            *back.as_mut().map_or(&mut self.index.front, |back| &mut back.next) = self.node;
+            *back
+                .as_mut()
+                .map_or(&mut self.index.front, |back| &mut back.next) = self.node;
         }
         self.index.queued += 1;
     }
@@ -330,8 +333,12 @@ impl<T> Entry<'_, T> {
         unsafe {
             let previous = core::mem::replace(&mut (*self.node).previous, null_mut());
             let next = core::mem::replace(&mut (*self.node).next, null_mut());
-            *previous.as_mut().map_or(&mut self.index.front, |node| &mut node.next) = next;
-            *next.as_mut().map_or(&mut self.index.back, |node| &mut node.previous) = previous;
+            *previous
+                .as_mut()
+                .map_or(&mut self.index.front, |node| &mut node.next) = next;
+            *next
+                .as_mut()
+                .map_or(&mut self.index.back, |node| &mut node.previous) = previous;
         }
         self.index.queued -= 1;
     }

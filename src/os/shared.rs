@@ -62,7 +62,9 @@ impl<T: Shareable> Shared<T> {
 
     /// The number of pages that `new(len)` takes.
     pub(crate) fn pages_for(len: usize) -> usize {
-        len.saturating_mul(size_of::<T>()).div_ceil(PAGE_SIZE).max(1)
+        len.saturating_mul(size_of::<T>())
+            .div_ceil(PAGE_SIZE)
+            .max(1)
     }
 
     /// The value at the start of the first page.

@@ -41,7 +41,8 @@ pub(crate) fn bytes_of<T: Plain>(values: &[T]) -> &[u8] {
 
 pub(crate) fn read_slice<T: Plain>(from: UserPtr, values: &mut [T]) -> Result {
     // SAFETY: The bytes are those of `values`, and `Plain` says that any contents are valid.
-    let bytes = unsafe { slice::from_raw_parts_mut(values.as_mut_ptr().cast(), size_of_val(values)) };
+    let bytes =
+        unsafe { slice::from_raw_parts_mut(values.as_mut_ptr().cast(), size_of_val(values)) };
     UserSlice::new(from, bytes.len()).reader().read_slice(bytes)
 }
 

@@ -75,7 +75,7 @@ static void measure_hits(bool threaded)
 {
 	pages = allocate(2 * entries * PAGE);
 	for (long i = 0; i < entries; i++)
-		with_registration(memset(entry(i), 1, 1), PAGE, NULL);
+		with_registration(memset(entry(i), 1, 8), PAGE, NULL);
 	registrations.count = 0;
 	if (threaded) {
 		print_metric("one-thread", median_of(hits_from_one_thread));

@@ -43,6 +43,7 @@ static double loop(void)
 
 int main(int argc, char **argv)
 {
+	static const char *const names[] = { "small", "large", "loop" };
 	double times[3];
 
 	MPI_Init(&argc, &argv);
@@ -51,6 +52,6 @@ int main(int argc, char **argv)
 	times[1] = median_of(large);
 	times[2] = median_of(loop);
 	for (int i = 0; i < 3 && !rank; i++)
-		print_metric((const char *[]){ "small", "large", "loop" }[i], times[i]);
+		print_metric(names[i], times[i]);
 	return MPI_Finalize();
 }

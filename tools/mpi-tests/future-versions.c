@@ -2,7 +2,7 @@
 /* Preloaded, makes each stack claim to be version 9.9. */
 #include <stdint.h>
 
-const char opal_version_string[] = "9.9.9";
+char opal_version_string[] = "9.9.9";
 
 uint32_t fi_version(void)
 {

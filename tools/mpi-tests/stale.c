@@ -61,7 +61,7 @@ static void try_each_replacement(enum role role)
 
 static void send_one_buffer(int times)
 {
-	registrations.covering = steady;
+	registrations = (struct registrations){ .covering = steady };
 	while (times--) {
 		if (rank)
 			MPI_Recv(steady, SIZE / 2, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);

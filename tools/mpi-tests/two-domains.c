@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* libfabric names a registration only by its range. Run this under `ummunotify run`. */
+#include <pthread.h>
 #include <sched.h>
 
 #include "../testlib/fabric.h"
@@ -7,6 +8,9 @@
 #include "../testlib/replace.h"
 
 #define SIZE 65536
+
+static struct fid_domain *first, *second;
+static char *raced;
 
 static bool misses(struct fid_domain *domain, char *start)
 {
@@ -18,11 +22,31 @@ static bool misses(struct fid_domain *domain, char *start)
 	return registrations.count > before;
 }
 
+static void *register_in_first(void *start)
+{
+	must(misses(first, start));
+	return NULL;
+}
+
+/* Between the second domain's pin and its subscription. */
+static void replace_and_overtake(void)
+{
+	pthread_t thread;
+
+	must(!madvise(raced, SIZE, MADV_DONTNEED));
+	must(!pthread_create(&thread, NULL, register_in_first, raced) && !pthread_join(thread, NULL));
+}
+
 int main(void)
 {
-	struct fid_domain *first = open_fabric_domain(), *second = open_fabric_domain();
 	char *shared = make_buffer(PRIVATE, SIZE).start, *freed = make_buffer(PRIVATE, SIZE).start;
+	struct fid_mr *empty;
 	long with_both;
+
+	first = open_fabric_domain();
+	second = open_fabric_domain();
+	/* This is no reason for --strict to stop the process. */
+	must(!fi_mr_reg(first, shared + SIZE + 8192, 0, FI_SEND, 0, 0, 0, &empty, NULL));
 
 	must(misses(first, shared) && misses(second, shared));
 	must(!misses(first, shared) && !misses(second, shared));
@@ -31,8 +55,12 @@ int main(void)
 	must(misses(first, shared) && misses(second, shared));
 	must(!misses(first, shared) && !misses(second, shared));
 
+	raced = memset(make_buffer(PRIVATE, SIZE).start, 1, SIZE);
+	registrations.after_pin = replace_and_overtake;
+	must(misses(second, raced) && misses(second, raced));
+
 	/* A dead entry is unpinned even if every lookup hits. */
-	must(misses(first, freed));
+	must(misses(first, freed) && !misses(first, freed));
 	with_both = pinned_bytes();
 	must(!munmap(freed, SIZE));
 	alarm(60);

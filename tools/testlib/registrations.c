@@ -11,10 +11,19 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *domain, void *start, size_t lengt
 {
 	static __typeof__(ibv_reg_mr_iova2) *next;
 	uintptr_t offset = (uintptr_t)registrations.covering - (uintptr_t)start;
+	void (*after_pin)(void) = registrations.after_pin;
+	struct ibv_mr *region;
 
 	if (!next)
-		next = dlsym(RTLD_NEXT, "ibv_reg_mr_iova2");
+		next = dlsym(RTLD_NEXT, __func__);
+	/* UCX loads it with RTLD_LOCAL. */
+	if (!next)
+		next = dlsym(dlopen("libibverbs.so.1", RTLD_LAZY), __func__);
 	registrations.count += !registrations.covering || offset < length;
 	registrations.domain = domain;
-	return next(domain, start, length, iova, access);
+	region = next(domain, start, length, iova, access);
+	registrations.after_pin = NULL;
+	if (after_pin)
+		after_pin();
+	return region;
 }

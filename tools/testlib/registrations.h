@@ -11,6 +11,8 @@ extern struct registrations {
 	long count;
 	/* That of the latest. */
 	struct ibv_pd *domain;
+	/* If set, called once, just after the next pin. */
+	void (*after_pin)(void);
 } registrations;
 
 #endif

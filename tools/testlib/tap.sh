@@ -13,7 +13,7 @@ check() {
 	log=$(mktemp)
 	: >"$output"
 	set +e
-	(set -eE; trap 'echo "failed at line $LINENO: $BASH_COMMAND"' ERR; "$@") >"$log" 2>&1 </dev/null
+	(set -eE; trap 'echo "failed in ${FUNCNAME[0]}: $BASH_COMMAND"' ERR; "$@") >"$log" 2>&1 </dev/null
 	status=$?
 	tests_run=$((tests_run + 1))
 	if ((status == 0)); then

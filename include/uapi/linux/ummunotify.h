@@ -122,7 +122,10 @@ struct ummunotify_query {
 	__u64 max_user_pages;
 };
 
-/* Count changes of protection (mprotect, fork, soft-dirty) as hits. */
+/*
+ * Count changes of protection (mprotect, fork, soft-dirty) as hits. One that
+ * covers a whole aligned GiB can drop pages, and is always a hit, as CLEARED.
+ */
 #define UMMUNOTIFY_SETUP_PROTECTION	(1U << 0)
 
 /**
@@ -219,7 +222,8 @@ struct ummunotify_watch {
  * @flags: in: 0
  * @entries: in: address of an array: of struct ummunotify_watch for WATCH, of
  *	__u64 cookies for UNWATCH
- * @entry_size: in: size of one entry
+ * @entry_size: in: size of one entry, exactly. These structures never grow; a
+ *	later kind of entry would have a feature bit and a size of its own.
  * @count: in: number of entries
  * @done: out: the entries before this one took effect, and the others did not.
  *	If the call fails, its errno is about entry @done.

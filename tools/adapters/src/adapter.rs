@@ -24,6 +24,7 @@ pub(crate) struct Versions {
 /// Names a registration, in whatever way its stack does.
 pub(crate) type Key = (usize, usize);
 
+#[derive(Default)]
 struct Tracked {
     /// With none, the registration is never valid.
     watch: Option<Watch>,
@@ -44,6 +45,7 @@ pub(crate) struct Adapter {
     watches: AtomicU64,
     invalidations: AtomicU64,
     complained: Once,
+    disowned: OnceLock<&'static str>,
 }
 
 impl Adapter {
@@ -58,6 +60,7 @@ impl Adapter {
             watches: AtomicU64::new(0),
             invalidations: AtomicU64::new(0),
             complained: Once::new(),
+            disowned: OnceLock::new(),
         }
     }
 
@@ -77,6 +80,12 @@ impl Adapter {
             Monitor::open().map_err(|error| error.to_string())
         });
         monitor.as_ref().inspect_err(|why| self.complain(why)).ok()
+    }
+
+    /// The adapter turns out not to be in the stack's path after all.
+    pub(crate) fn disown(&self, why: &'static str) {
+        self.disowned.get_or_init(|| why);
+        self.complain(why);
     }
 
     pub(crate) fn is_engaged(&self) -> bool {
@@ -123,16 +132,17 @@ impl Adapter {
             .ok()
     }
 
-    /// A second owner of a key shares the first one's watch. That is older, so it errs only on the
-    /// safe side, and a dead registration never passes on a newer one's watch.
-    pub(crate) fn track(&self, key: Key, watch: Option<Watch>) {
-        if let Some(mut registry) = self.registry() {
-            registry
-                .tracked
-                .entry(key)
-                .or_insert(Tracked { watch, owners: 0 })
-                .owners += 1;
+    /// The owners of a key share one watch, which is dead if any of theirs is. Two live watches on
+    /// one range die together, so either will do.
+    pub(crate) fn track(&self, key: Key, mut watch: Option<Watch>) {
+        let Some(mut registry) = self.registry() else {
+            return;
+        };
+        let tracked = registry.tracked.entry(key).or_default();
+        if tracked.owners == 0 || watch.as_ref().is_some_and(|watch| !watch.is_valid()) {
+            std::mem::swap(&mut tracked.watch, &mut watch);
         }
+        tracked.owners += 1;
     }
 
     pub(crate) fn untrack(&self, key: Key) {
@@ -175,7 +185,8 @@ impl Adapter {
 
     /// For `--report`. `None` if the stack made no cache.
     pub(crate) fn summary(&self) -> Option<String> {
-        Some(match self.monitor.get()? {
+        let monitor = self.monitor.get()?.as_ref().map_err(String::as_str);
+        Some(match self.disowned.get().map_or(monitor, |why| Err(why)) {
             Err(why) => format!("{} uncached: {why}", self.name),
             Ok(_) => {
                 self.sweep(|_| ());

@@ -61,8 +61,8 @@ pub(crate) unsafe fn register(
     // Unlike a cache, this watches second. A pin can hit an earlier watch by breaking copy-on-write,
     // and an audit had better overlook a narrow race than accuse wrongly.
     // SAFETY: The caller vouches for it.
-    if let Some(((monitor, mut ledger), region)) =
-        unsafe { region.as_ref() }.and_then(|region| open().zip(Some(region)))
+    let pinned = unsafe { region.as_ref() };
+    if let Some((region, (monitor, mut ledger))) = pinned.and_then(|region| Some((region, open()?)))
     {
         if let Ok(watch) = monitor.watch(range.clone(), Repeat::Always) {
             ledger.events.insert(watch.id(), Vec::new());

@@ -9,6 +9,7 @@ use std::{
     ffi::{CStr, c_char, c_int, c_void},
     ops::Range,
     ptr::null_mut,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
 use crate::{
@@ -18,6 +19,8 @@ use crate::{
 };
 
 pub(crate) static ADAPTER: Adapter = Adapter::new("Open MPI");
+
+static SAW_A_SEARCH: AtomicBool = AtomicBool::new(false);
 
 const OPAL_SUCCESS: c_int = 0;
 const OPAL_ERROR: c_int = -1;
@@ -45,6 +48,7 @@ symbols! {
     USED_MEM_HOOKS: *mut c_int = "libopen-pal", c"mca_rcache_base_used_mem_hooks";
     CREATE: unsafe extern "C" fn(*const c_char, *mut c_void, *const Resources) -> *mut c_void =
         "libopen-pal", c"mca_rcache_base_module_create";
+    DESTROY: unsafe extern "C" fn(*mut c_void) -> c_int = "libopen-pal", c"mca_rcache_base_module_destroy";
     ITERATE: unsafe extern "C" fn(*mut c_void, usize, usize, bool, Visit, *mut c_void) -> c_int =
         "libopen-pal", c"mca_rcache_base_vma_iterate";
     FIND: unsafe extern "C" fn(*mut c_void, usize, usize, *mut Registration) -> c_int =
@@ -78,12 +82,11 @@ unsafe extern "C" fn mca_rcache_base_module_create(
     owner: *mut c_void,
     resources: *const Resources,
 ) -> *mut c_void {
-    // SAFETY: Our caller's other arguments, with its resources or a changed copy of them.
-    let create = |resources| {
-        CREATE
-            .get()
-            .map_or(null_mut(), |real| unsafe { real(name, owner, resources) })
+    let Some(real) = CREATE.get() else {
+        return null_mut();
     };
+    // SAFETY: Our caller's other arguments, with its resources or a changed copy of them.
+    let create = |resources| unsafe { real(name, owner, resources) };
     let settings = LEAVE_PINNED
         .get()
         .zip(LEAVE_PINNED_PIPELINE.get())
@@ -91,27 +94,51 @@ unsafe extern "C" fn mca_rcache_base_module_create(
     let Some(((leave_pinned, pipeline), used_hooks)) = settings.filter(|_| !audit::is_on()) else {
         return create(resources);
     };
+    // SAFETY: Our caller passes a C string.
+    let kind = unsafe { CStr::from_ptr(name) }.to_bytes();
     // SAFETY: Open MPI makes its caches while it starts up, on one thread, and itself reads and
-    // writes these variables then. The version that we serve has this layout of `Resources`.
+    // writes these variables then. In the version that we serve, grdma takes these `Resources`.
     unsafe {
-        if ADAPTER.engage(versions).is_none() {
-            (*leave_pinned, *pipeline) = (0, false);
+        // Keeps Open MPI from looking for memory hooks, which it would insist on.
+        let create_without_hooks = |resources| {
+            let before = used_hooks.replace(1);
+            let module = create(resources);
+            *used_hooks = before;
+            module
+        };
+        if kind.ends_with(b"gpusm") && ADAPTER.is_serving() {
+            return create_without_hooks(resources);
+        }
+        if kind != b"grdma" {
             return create(resources);
         }
-        // Do what Open MPI does when it finds memory hooks, and keep it from looking for them.
-        if *leave_pinned == UNDECIDED {
-            *leave_pinned = (!*pipeline).into();
+        if ADAPTER.engage(versions).is_some() {
+            // This is what Open MPI does when it finds memory hooks.
+            if *leave_pinned == UNDECIDED {
+                *leave_pinned = (!*pipeline).into();
+            }
+            let module = create_without_hooks(&Resources {
+                context: Box::into_raw(Box::new(*resources)).cast(),
+                register,
+                deregister,
+                ..*resources
+            });
+            if module.is_null() || sees_lookups() {
+                return module;
+            }
+            ADAPTER.disown("its lookups bypass the adapter, as when it is linked with -Bsymbolic");
+            DESTROY.get().map(|destroy| destroy(module));
         }
-        let hooks_before = used_hooks.replace(1);
-        let module = create(&Resources {
-            context: Box::into_raw(Box::new(*resources)).cast(),
-            register,
-            deregister,
-            ..*resources
-        });
-        *used_hooks = hooks_before;
-        module
+        (*leave_pinned, *pipeline) = (0, false);
+        create(resources)
     }
+}
+
+/// Makes the cache search its tree, for addresses that nothing registers, and sees who answers.
+fn sees_lookups() -> bool {
+    SAW_A_SEARCH.store(false, Relaxed);
+    evict(0..2);
+    SAW_A_SEARCH.load(Relaxed)
 }
 
 unsafe extern "C" fn register(
@@ -181,6 +208,7 @@ unsafe extern "C" fn mca_rcache_base_vma_iterate(
     };
     // Only evictions take partial overlaps, and those must meet dead registrations.
     if partial_ok || !ADAPTER.is_serving() {
+        SAW_A_SEARCH.store(true, Relaxed);
         // SAFETY: These are our caller's arguments.
         return unsafe { iterate(tree, start, length, partial_ok, visit, context) };
     }

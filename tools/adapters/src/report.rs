@@ -6,7 +6,7 @@ use std::{
     env,
     ffi::c_int,
     io::Write,
-    sync::{Once, OnceLock},
+    sync::{LazyLock, Once, OnceLock},
 };
 
 use crate::{adapter::Adapter, audit, libfabric, open_mpi, symbols::symbols, ucx};
@@ -61,11 +61,17 @@ pub(crate) fn note_process() {
 }
 
 fn is_running_mpi() -> bool {
+    // Spares other programs a search for the symbol at each registration.
+    static IS_A_RANK: LazyLock<bool> = LazyLock::new(|| rank().is_some());
+    if !*IS_A_RANK {
+        return false;
+    }
     let mut initialized = 0;
-    // SAFETY: MPI allows this call at any time, from any thread.
-    MPI_INITIALIZED
-        .get()
-        .is_some_and(|ask| unsafe { ask(&mut initialized) } == 0 && initialized != 0)
+    if let Some(ask) = MPI_INITIALIZED.get() {
+        // SAFETY: MPI allows this call at any time, from any thread.
+        unsafe { ask(&mut initialized) };
+    }
+    initialized != 0
 }
 
 /// Memory is being registered. By the end of `MPI_Init` every stack has made its cache.
@@ -107,7 +113,7 @@ extern "C" fn report() {
     summaries.iter().for_each(|summary| say(summary));
     if UNCOVERED.is_completed() {
         say("unprotected: no adapter was active");
-    } else if summaries.is_empty() && rank().is_some() && is_running_mpi() {
+    } else if summaries.is_empty() && is_running_mpi() {
         say("no adapter was needed: no registration cache was in use");
     }
 }

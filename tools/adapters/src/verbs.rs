@@ -58,7 +58,5 @@ unsafe extern "C" fn ibv_dereg_mr(region: *mut MemoryRegion) -> c_int {
         audit::deregister(unsafe { &*region });
     }
     // SAFETY: This is our caller's argument.
-    DEREGISTER
-        .get()
-        .map_or(libc::ENOSYS, |deregister| unsafe { deregister(region) })
+    unsafe { DEREGISTER.get().map_or(libc::ENOSYS, |real| real(region)) }
 }

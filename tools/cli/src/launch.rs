@@ -106,10 +106,8 @@ static INHERITED_SIGPIPE: AtomicUsize = AtomicUsize::new(libc::SIG_DFL);
 static BEFORE_MAIN: extern "C" fn() = {
     extern "C" fn note_sigpipe() {
         // SAFETY: Ignoring a signal runs no code.
-        INHERITED_SIGPIPE.store(
-            unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) },
-            Relaxed,
-        );
+        let inherited = unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
+        INHERITED_SIGPIPE.store(inherited, Relaxed);
     }
     note_sigpipe
 };

@@ -44,11 +44,18 @@ struct Pinned {
 
 impl World {
     fn versions(&self) -> Vec<u64> {
-        self.versions.iter().map(|version| version.load(SeqCst)).collect()
+        self.versions
+            .iter()
+            .map(|version| version.load(SeqCst))
+            .collect()
     }
 
     fn replace(&self, pages: Range<usize>) {
-        let step = || self.versions[pages.clone()].iter().for_each(|version| _ = version.fetch_add(1, SeqCst));
+        let step = || {
+            self.versions[pages.clone()]
+                .iter()
+                .for_each(|version| _ = version.fetch_add(1, SeqCst))
+        };
         step();
         self.arena.discard(pages.clone());
         step();
@@ -73,11 +80,19 @@ impl Backend for Pins {
         }
         let serial = self.0.serial.fetch_add(1, SeqCst);
         self.0.live.lock().unwrap().insert(serial, range.len());
-        Ok(Pinned { serial, versions: self.0.versions() })
+        Ok(Pinned {
+            serial,
+            versions: self.0.versions(),
+        })
     }
 
     fn deregister(&self, pinned: Pinned) {
-        self.0.live.lock().unwrap().remove(&pinned.serial).expect("deregistered twice");
+        self.0
+            .live
+            .lock()
+            .unwrap()
+            .remove(&pinned.serial)
+            .expect("deregistered twice");
     }
 }
 
@@ -90,11 +105,18 @@ fn open(options: Options, pin_limit: usize) -> (Cache<Pins>, Arc<World>) {
         pin_limit,
         gate: Barrier::new(2),
     });
-    (Cache::new(Pins(Arc::clone(&world)), options.strict(true)).unwrap(), world)
+    (
+        Cache::new(Pins(Arc::clone(&world)), options.strict(true)).unwrap(),
+        world,
+    )
 }
 
 /// Asks for a little less than the pages, to exercise the rounding.
-fn try_get(cache: &Cache<Pins>, pages: Range<usize>, access: Access) -> ummunotify::Result<Handle<Pins>> {
+fn try_get(
+    cache: &Cache<Pins>,
+    pages: Range<usize>,
+    access: Access,
+) -> ummunotify::Result<Handle<Pins>> {
     let range = cache.backend().0.arena.pages(pages);
     cache.get(range.start + 1, range.len() - 2, access)
 }
@@ -200,7 +222,10 @@ fn request_goes_alone_when_the_merger_cannot_be_registered() {
     let (cache, world) = open(Options::default(), 6 * PAGE);
     let _in_use = get(&cache, 0..4);
     assert_eq!(get(&cache, 3..5).range(), world.arena.pages(3..5));
-    assert!(matches!(try_get(&cache, 10..13, Access::empty()), Err(Error::PinLimit { .. })));
+    assert!(matches!(
+        try_get(&cache, 10..13, Access::empty()),
+        Err(Error::PinLimit { .. })
+    ));
 }
 
 #[test]
@@ -213,7 +238,10 @@ fn eviction_takes_the_least_recently_used_idle_entry() {
     }
     get(&cache, 4..5);
     assert_eq!(cache.statistics().evictions, 1);
-    assert_eq!([0, 1, 2].map(|page| get(&cache, page..page + 1).serial), [in_use.serial, serials[0], serials[1]]);
+    assert_eq!(
+        [0, 1, 2].map(|page| get(&cache, page..page + 1).serial),
+        [in_use.serial, serials[0], serials[1]]
+    );
     assert_ne!(get(&cache, 3..4).serial, serials[2]);
 }
 
@@ -272,13 +300,16 @@ fn threads_never_get_pages_that_were_replaced_before_they_asked() {
 fn at_the_modules_limit_lookups_miss() {
     let (cache, world) = open(Options::default(), usize::MAX);
     let hog = Monitor::open().unwrap();
-    let watches: Vec<_> = std::iter::from_fn(|| hog.watch(1..2, Repeat::Once).ok()).collect();
+    let mut watches: Vec<_> = std::iter::from_fn(|| hog.watch(1..2, Repeat::Once).ok()).collect();
     let first = get(&cache, 0..1).serial;
     assert_ne!(get(&cache, 0..1).serial, first);
     assert_eq!(world.pinned_bytes(), 0);
-    hog.unwatch_all(watches);
-    let cached = get(&cache, 0..1).serial;
-    assert_eq!(get(&cache, 0..1).serial, cached);
+    // With room for one watch, the cache keeps the latest entry.
+    watches.pop();
+    for page in 0..3 {
+        let cached = get(&cache, page..page + 1).serial;
+        assert_eq!(get(&cache, page..page + 1).serial, cached);
+    }
 }
 
 thread_local! {

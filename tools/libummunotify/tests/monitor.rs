@@ -4,7 +4,13 @@
 
 mod support;
 
-use std::{collections::BTreeSet, fs, os::fd::{AsFd, AsRawFd}, sync::mpsc, time::Duration};
+use std::{
+    collections::BTreeSet,
+    fs,
+    os::fd::{AsFd, AsRawFd},
+    sync::mpsc,
+    time::Duration,
+};
 
 use support::Arena;
 use ummunotify::{Causes, Error, Event, Monitor, Repeat};
@@ -17,8 +23,11 @@ fn drain(monitor: &Monitor) -> Vec<Event> {
 }
 
 fn watches_in_kernel(monitor: &Monitor) -> usize {
-    let info = fs::read_to_string(format!("/proc/self/fdinfo/{}", monitor.as_fd().as_raw_fd())).unwrap();
-    let line = info.lines().find_map(|line| line.strip_prefix("ummunotify-watches:"));
+    let info =
+        fs::read_to_string(format!("/proc/self/fdinfo/{}", monitor.as_fd().as_raw_fd())).unwrap();
+    let line = info
+        .lines()
+        .find_map(|line| line.strip_prefix("ummunotify-watches:"));
     line.unwrap().trim().parse().unwrap()
 }
 
@@ -33,8 +42,15 @@ fn hit_ends_validity_and_repeats_only_on_request() {
     assert_eq!(drain(&monitor).len(), 2);
 
     arena.discard(2..3);
-    let [Event { id, hint, causes, .. }] = drain(&monitor).try_into().unwrap();
-    assert_eq!((id, hint, causes), (always.id(), arena.pages(2..3), Causes::CLEARED));
+    let [
+        Event {
+            id, hint, causes, ..
+        },
+    ] = drain(&monitor).try_into().unwrap();
+    assert_eq!(
+        (id, hint, causes),
+        (always.id(), arena.pages(2..3), Causes::CLEARED)
+    );
 }
 
 #[test]
@@ -55,7 +71,10 @@ fn more_events_than_the_ring_holds_all_arrive() {
 fn batch_past_the_limit_adds_nothing() {
     let (monitor, arena) = (Monitor::open().unwrap(), Arena::new(1));
     let too_many = monitor.limits().unwrap().user_watches as usize + 1;
-    let refused = monitor.watch_all(std::iter::repeat_n(arena.pages(0..1), too_many), Repeat::Once);
+    let refused = monitor.watch_all(
+        std::iter::repeat_n(arena.pages(0..1), too_many),
+        Repeat::Once,
+    );
     assert!(matches!(refused, Err(Error::Limit)));
     assert_eq!(watches_in_kernel(&monitor), 0);
 }
@@ -63,7 +82,9 @@ fn batch_past_the_limit_adds_nothing() {
 #[test]
 fn each_watch_goes_back_to_its_own_monitor() {
     let monitors = [Monitor::open().unwrap(), Monitor::open().unwrap()];
-    let watches = monitors.each_ref().map(|monitor| monitor.watch(1..2, Repeat::Once).unwrap());
+    let watches = monitors
+        .each_ref()
+        .map(|monitor| monitor.watch(1..2, Repeat::Once).unwrap());
     monitors[0].unwatch_all(watches);
     assert_eq!(monitors.each_ref().map(watches_in_kernel), [0, 0]);
 }
@@ -73,7 +94,11 @@ fn listener_reacts_until_it_is_dropped() {
     let (monitor, arena) = (Monitor::open().unwrap(), Arena::new(1));
     let watch = monitor.watch(arena.pages(0..1), Repeat::Always).unwrap();
     let ((sender, receiver), same) = (mpsc::channel(), monitor.clone());
-    let react = move || drain(&same).iter().for_each(|event| sender.send(event.id).unwrap());
+    let react = move || {
+        drain(&same)
+            .iter()
+            .for_each(|event| sender.send(event.id).unwrap())
+    };
     let listener = monitor.listen(Duration::from_millis(50), react).unwrap();
     arena.discard(0..1);
     assert_eq!(receiver.recv(), Ok(watch.id()));

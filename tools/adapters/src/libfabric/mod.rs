@@ -17,7 +17,7 @@ use std::{
     ptr::{null, null_mut},
     sync::{
         Mutex, Once,
-        atomic::{AtomicPtr, Ordering},
+        atomic::{AtomicBool, AtomicPtr, Ordering},
     },
     time::Duration,
 };
@@ -33,8 +33,9 @@ use crate::{
 
 pub(crate) static ADAPTER: Adapter = Adapter::new("libfabric");
 
-/// Our monitor, while libfabric has a cache on it.
-static STARTED: AtomicPtr<fid_mem_monitor> = AtomicPtr::new(null_mut());
+static IMPORTED: AtomicPtr<fid_mem_monitor> = AtomicPtr::new(null_mut());
+/// Whether libfabric has a cache on our monitor.
+static STARTED: AtomicBool = AtomicBool::new(false);
 /// A hit holds the cache's lock, and cannot evict. So that dead entries go even while every lookup
 /// hits, a thread does it too, rarely enough not to disturb the rank.
 static SWEEPER: Mutex<Option<Listener>> = Mutex::new(None);
@@ -139,6 +140,11 @@ fn import() {
         operations.close.map(|close| close(cache));
         bound
     });
+    if imported {
+        IMPORTED.store(monitor, Ordering::Release);
+        // SAFETY: The handler is ours, and `atexit` knows which library to tie it to.
+        unsafe { libc::atexit(before_libfabric_ends) };
+    }
     match env::var("FI_MR_CACHE_MONITOR") {
         _ if !imported => report::fall_short("unprotected: libfabric did not accept our monitor"),
         Ok(other) if other != "disabled" => {
@@ -148,41 +154,49 @@ fn import() {
     }
 }
 
+fn versions() -> Versions {
+    // SAFETY: It takes no arguments.
+    let packed = VERSION.get().map(|ask| unsafe { ask() });
+    Versions {
+        found: packed.map(|version| (version >> 16, version & 0xffff)),
+        tested: (2, 1),
+    }
+}
+
 /// Succeeds even if the adapter cannot serve, because some providers fail without a monitor. Every
 /// `subscribe` then fails, and nothing is cached.
-extern "C" fn start(monitor: *mut fid_mem_monitor) -> c_int {
-    static AT_EXIT: Once = Once::new();
-    extern "C" fn before_libfabric_ends() {
-        stop(null_mut());
-    }
-    let versions = || Versions {
-        // SAFETY: It takes no arguments.
-        found: VERSION
-            .get()
-            .map(|ask| unsafe { ask() })
-            .map(|version| (version >> 16, version & 0xffff)),
-        tested: (2, 1),
-    };
+extern "C" fn start(_: *mut fid_mem_monitor) -> c_int {
+    STARTED.store(true, Ordering::Relaxed);
     if let Some(ours) = ADAPTER.engage(versions).filter(|ours| !ours.is_inherited()) {
-        STARTED.store(monitor, Ordering::Release);
+        let mut sweeper = lock(&SWEEPER);
         // Without the thread, misses still sweep.
-        *lock(&SWEEPER) = ours.listen(SWEEP_DELAY, sweep).ok();
-        // SAFETY: The handler is ours, and `atexit` knows which library to tie it to.
-        AT_EXIT.call_once(|| _ = unsafe { libc::atexit(before_libfabric_ends) });
+        *sweeper = sweeper
+            .take()
+            .or_else(|| ours.listen(SWEEP_DELAY, sweep).ok());
     }
     0
 }
 
+/// Leaves the thread running. libfabric holds a lock here that the thread may be waiting behind.
 extern "C" fn stop(_: *mut fid_mem_monitor) {
-    STARTED.store(null_mut(), Ordering::Release);
+    STARTED.store(false, Ordering::Relaxed);
+}
+
+extern "C" fn before_libfabric_ends() {
     if ADAPTER.monitor().is_some() {
         *lock(&SWEEPER) = None;
+    }
+    // Debug builds of libfabric insist on this. With a domain still open it would be unsafe.
+    if !STARTED.load(Ordering::Relaxed) {
+        let object = IMPORTED.load(Ordering::Acquire).cast::<fid>();
+        // SAFETY: The monitor is never freed, and libfabric filled in `ops` at the import.
+        unsafe { (*(*object).ops).close.map(|close| close(object)) };
     }
 }
 
 /// Takes libfabric's cache lock.
 fn sweep() {
-    let monitor = STARTED.load(Ordering::Acquire);
+    let monitor = IMPORTED.load(Ordering::Acquire);
     ADAPTER.sweep(|dead| {
         // SAFETY: The monitor is never freed, and libfabric filled in `import_ops` at the import.
         unsafe {
@@ -198,7 +212,7 @@ fn sweep() {
 
 /// libfabric registers with its cache unlocked.
 pub(crate) fn before_pin(range: Range<usize>) {
-    if !STARTED.load(Ordering::Relaxed).is_null() {
+    if STARTED.load(Ordering::Relaxed) {
         sweep();
         let _ =
             LATEST_PIN.try_with(|latest| latest.set(Some(range.clone()).zip(ADAPTER.watch(range))));
@@ -215,7 +229,7 @@ extern "C" fn subscribe(_: *mut fid_mem_monitor, start: *const c_void, length: u
             (pinned.start <= start && start + length <= pinned.end).then_some(watch)
         });
     let result = if watch.is_some() { 0 } else { -libc::ENOSYS };
-    if watch.is_none() {
+    if watch.is_none() && length != 0 && ADAPTER.monitor().is_some() {
         ADAPTER.complain("the provider does not pin through libibverbs");
     }
     // libfabric unsubscribes after a failure too.

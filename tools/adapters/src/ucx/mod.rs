@@ -14,6 +14,7 @@ use std::{
     ffi::{c_char, c_int, c_uint, c_void},
     ops::Range,
     ptr::null_mut,
+    sync::OnceLock,
 };
 
 use self::sys::{ucs_rcache_ops, ucs_rcache_params, ucs_rcache_region, ucs_rcache_t, ucs_status_t};
@@ -41,6 +42,8 @@ symbols! {
     PUT: unsafe extern "C" fn(*mut ucs_rcache_t, *mut ucs_rcache_region) = "libucs", c"ucs_rcache_region_put";
     LOOKUP: unsafe extern "C" fn(*const c_void, usize) -> *mut ucs_rcache_region = "libucs", c"ucs_pgtable_lookup";
     SET_EXTERNAL_EVENT: unsafe extern "C" fn(c_int) = "libucm", c"ucm_set_external_event";
+    TEST_EVENTS: unsafe extern "C" fn(c_int) -> ucs_status_t = "libucm", c"ucm_test_events";
+    TEST_EXTERNAL_EVENTS: unsafe extern "C" fn(c_int) -> ucs_status_t = "libucm", c"ucm_test_external_events";
     VM_MUNMAP: unsafe extern "C" fn(usize, usize) = "libucm", c"ucm_vm_munmap";
 }
 
@@ -61,7 +64,29 @@ fn versions() -> Versions {
     }
 }
 
-/// A cache's table of callbacks, with the two that we replaced.
+/// The addresses of the caches that we wrapped. It takes no lock, so a fork child can read it.
+struct Caches(OnceLock<(usize, Box<Caches>)>);
+
+static OURS: Caches = Caches(OnceLock::new());
+
+impl Caches {
+    fn add(&self, cache: usize) {
+        let (first, rest) = self
+            .0
+            .get_or_init(|| (cache, Box::new(Self(OnceLock::new()))));
+        if *first != cache {
+            rest.add(cache);
+        }
+    }
+
+    fn contains(&self, cache: usize) -> bool {
+        self.0
+            .get()
+            .is_some_and(|(first, rest)| *first == cache || rest.contains(cache))
+    }
+}
+
+/// Our table of callbacks for a cache, and what it stands in for.
 #[repr(C)]
 struct Wrapped {
     table: ucs_rcache_ops,
@@ -107,11 +132,16 @@ unsafe extern "C" fn ucs_rcache_create(
         original,
         context: given.context,
     }));
-    create(&ucs_rcache_params {
+    let status = create(&ucs_rcache_params {
         ops: wrapped.cast(),
         context: wrapped.cast(),
         ..given
-    })
+    });
+    if status == sys::UCS_OK {
+        // SAFETY: A success stores the cache.
+        OURS.add(unsafe { *cache } as usize);
+    }
+    status
 }
 
 unsafe extern "C" fn register(
@@ -181,9 +211,7 @@ unsafe extern "C" fn ucs_pgtable_lookup(
 ) -> *mut ucs_rcache_region {
     ADAPTER.sweep(evict);
     // SAFETY: These are our caller's arguments.
-    let region = LOOKUP
-        .get()
-        .map_or(null_mut(), |real| unsafe { real(table, address) });
+    let region = unsafe { LOOKUP.get().map_or(null_mut(), |real| real(table, address)) };
     if !region.is_null() && ADAPTER.check(key(region)) == Some(false) {
         return null_mut();
     }
@@ -213,7 +241,7 @@ unsafe extern "C" fn ucs_rcache_get(
                 cache, address, length, alignment, protection, argument, found,
             )
         };
-        if status != sys::UCS_OK || !ADAPTER.is_serving() {
+        if status != sys::UCS_OK || !OURS.contains(cache as usize) {
             return status;
         }
         // SAFETY: In the version that we serve, a success stores a region and holds it.
@@ -229,4 +257,27 @@ unsafe extern "C" fn ucs_rcache_get(
         // SAFETY: We hold the region, and our caller never sees it.
         unsafe { put(cache, region) };
     }
+}
+
+/// Open MPI asks whether unmapping raises an event, and warns of corruption if not. It raises
+/// none, and the cache no longer needs one.
+fn test_events(
+    real: Option<unsafe extern "C" fn(c_int) -> ucs_status_t>,
+    events: c_int,
+) -> ucs_status_t {
+    if events == VM_UNMAPPED && ADAPTER.is_engaged() {
+        return sys::UCS_OK;
+    }
+    // SAFETY: It takes any events.
+    real.map_or(sys::UCS_ERR_UNSUPPORTED, |real| unsafe { real(events) })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ucm_test_events(events: c_int) -> ucs_status_t {
+    test_events(TEST_EVENTS.get(), events)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ucm_test_external_events(events: c_int) -> ucs_status_t {
+    test_events(TEST_EXTERNAL_EVENTS.get(), events)
 }

@@ -16,7 +16,7 @@ use super::{
     pool::Counted,
     recency, warn_once,
 };
-use crate::{Error, Event, Monitor, Repeat, Result, lock};
+use crate::{Error, Event, Monitor, Repeat, Result, Watch, lock};
 
 pub(super) struct State<B: Backend> {
     index: Index<B::Registration>,
@@ -224,14 +224,20 @@ impl<B: Backend> Core<B> {
         })
     }
 
+    fn watch(&self, range: &Range<usize>) -> Option<Watch> {
+        let monitor = self.usable_monitor()?;
+        match monitor.watch(range.clone(), Repeat::Once) {
+            // At the module's limit, an idle entry makes way.
+            Err(Error::Limit) if self.evict(1) => monitor.watch(range.clone(), Repeat::Once),
+            result => result,
+        }
+        .inspect_err(warn_once)
+        .ok()
+    }
+
     /// Watches first and pins second, so that no replacement falls between the two.
     fn register(&self, range: Range<usize>, access: Access) -> Result<Entry<B::Registration>> {
-        let watch = self.usable_monitor().and_then(|monitor| {
-            monitor
-                .watch(range.clone(), Repeat::Once)
-                .inspect_err(warn_once)
-                .ok()
-        });
+        let watch = self.watch(&range);
         let (start, length) = (range.start, range.len());
         let registration = self
             .backend

@@ -223,8 +223,8 @@ impl<B: Backend> Drop for Handle<'_, B> {
     #[inline]
     fn drop(&mut self) {
         // SAFETY: The field is not used again.
-        self.core
-            .release(unsafe { ManuallyDrop::take(&mut self.entry) });
+        let entry = unsafe { ManuallyDrop::take(&mut self.entry) };
+        self.core.release(entry);
     }
 }
 
@@ -241,12 +241,16 @@ impl<B: Backend> Cache<B> {
         self.core.release(Counted(raw.cast()));
     }
 
+    pub(crate) fn is_inherited(&self) -> bool {
+        self.core.guard.in_child()
+    }
+
     /// Empties the cache and stops its thread, unless a handle is out.
     pub(crate) fn shut_down(&mut self) -> Result<bool> {
         // The thread may be halfway through a deregistration.
         self.thread = None;
         self.flush();
-        let idle = self.core.guard.in_child() || self.core.pinned_bytes.load(Relaxed) == 0;
+        let idle = self.core.pinned_bytes.load(Relaxed) == 0;
         if !idle {
             self.thread = start_thread(&self.core)?;
         }

@@ -164,10 +164,11 @@ impl<T> Pool<T> {
     }
 
     pub(super) fn hits(&self) -> u64 {
+        let slots = lock(&self.0);
         // SAFETY: The pool keeps its slots.
-        let state =
-            |slot: &NonNull<Slot<T>>| unsafe { slot.as_ref() }.state.load(Ordering::Relaxed);
-        lock(&self.0).all.iter().map(|slot| state(slot) / HIT).sum()
+        let all = slots.all.iter().map(|slot| unsafe { slot.as_ref() });
+        all.map(|slot| slot.state.load(Ordering::Relaxed) / HIT)
+            .sum()
     }
 }
 

@@ -229,7 +229,12 @@ pub unsafe extern "C" fn ummunotify_cache_open_verbs(
 pub unsafe extern "C" fn ummunotify_cache_close(cache: *mut ummunotify_cache) -> c_int {
     guarded(|| {
         // SAFETY: The caller has the cache to itself.
-        if !given(unsafe { cache.as_mut() })?.0.shut_down()? {
+        let closing = &mut given(unsafe { cache.as_mut() })?.0;
+        // A fork child cannot tell which handles are still its own, so the cache stays for them.
+        if closing.is_inherited() {
+            return Ok(());
+        }
+        if !closing.shut_down()? {
             let busy = io::Error::from_raw_os_error(libc::EBUSY);
             return Err(Error::system(
                 "close a cache while a handle is not released",

@@ -161,8 +161,10 @@ pub unsafe extern "C" fn ummunotify_range_unwatch(range: *mut ummunotify_range) 
 ///
 /// `boxed` is null, or a box that nothing else uses.
 unsafe fn free<T>(boxed: *mut T) -> c_int {
-    // SAFETY: The caller vouches for it.
     guarded(|| {
-        given(NonNull::new(boxed)).map(|boxed| drop(unsafe { Box::from_raw(boxed.as_ptr()) }))
+        let boxed = given(NonNull::new(boxed))?;
+        // SAFETY: The caller vouches for it.
+        drop(unsafe { Box::from_raw(boxed.as_ptr()) });
+        Ok(())
     })
 }

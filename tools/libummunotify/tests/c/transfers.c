@@ -7,6 +7,7 @@
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <ummunotify.h>
 
 #include "kselftest_harness.h"
@@ -14,6 +15,7 @@
 #include "../../../testlib/replace.h"
 
 #define SIZE ((size_t)64 << 10)
+#define NOBODY 65534
 
 static struct ibv_pd *domain;
 static struct loopback connection;
@@ -66,8 +68,10 @@ static bool cache_delivers(char *start, char value)
 FIXTURE(verbs) { struct buffer buffer; long baseline; };
 FIXTURE_TEARDOWN(verbs) {}
 
+/* As an ordinary user, to whom RLIMIT_MEMLOCK applies. */
 FIXTURE_SETUP(verbs)
 {
+	must(!setuid(NOBODY));
 	domain = open_domain();
 	connection = connect_loopback(domain, SIZE);
 	self->buffer = make_buffer(PRIVATE, SIZE);
@@ -148,7 +152,6 @@ TEST_F(verbs, memlock_limit_evicts_and_is_named)
 	struct ummunotify_handle handle;
 
 	ASSERT_EQ(0, setrlimit(RLIMIT_MEMLOCK, &limit));
-	ASSERT_EQ(0, setuid(65534));
 	open_cache(UMMUNOTIFY_CACHE_STRICT);
 	for (int i = 0; i < 10; i++)
 		EXPECT_TRUE(cache_delivers(make_buffer(PRIVATE, SIZE).start, 'a'));
@@ -207,8 +210,8 @@ TEST_F(verbs, children_leave_the_parent_its_hits_and_events)
 	if (!child) {
 		fresh = get(BUFFER, SIZE);
 		must(fresh.registration != held.registration && !statistics().hits);
-		must(!ummunotify_handle_release(&fresh) && !ummunotify_handle_release(&held));
-		_exit(ummunotify_cache_progress(cache) || ummunotify_cache_close(cache));
+		must(!ummunotify_handle_release(&fresh) && !ummunotify_cache_progress(cache));
+		_exit(ummunotify_cache_close(cache) || ummunotify_handle_release(&held));
 	}
 	ASSERT_EQ(child, waitpid(child, &status, 0));
 	EXPECT_EQ(0, status);
@@ -246,12 +249,14 @@ TEST_F(container, runs_uncached_and_says_so_once)
 	int errors = memfd_create("stderr", 0);
 	char said[1024] = "";
 
+	must(!unshare(CLONE_NEWNS) && !mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL));
+	must(!chdir("/dev/infiniband") && !mount("empty", "/dev", "tmpfs", 0, NULL));
+	must(!mkdir("/dev/infiniband", 0755) && !mount(".", "/dev/infiniband", NULL, MS_BIND, NULL));
+	must(variant->error == ENOENT || creat("/dev/ummunotify", 0600) >= 0);
+	must(!setuid(NOBODY));
 	domain = open_domain();
 	connection = connect_loopback(domain, SIZE);
-	must(!unshare(CLONE_NEWNS) && !mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL));
-	must(!mount("empty", "/dev", "tmpfs", 0, NULL));
-	must(variant->error == ENOENT || creat("/dev/ummunotify", 0600) >= 0);
-	must(!setuid(65534) && dup2(errors, STDERR_FILENO) >= 0);
+	must(dup2(errors, STDERR_FILENO) >= 0);
 
 	EXPECT_EQ(variant->error, ummunotify_cache_open_verbs(domain, &strict, &cache));
 	open_cache(0);

@@ -15,7 +15,8 @@ impl Arena {
     pub fn new(pages: usize) -> Self {
         let size = pages * PAGE;
         // SAFETY: The kernel picks addresses that nothing else uses.
-        let start = unsafe { mm::mmap_anonymous(null_mut(), size, ProtFlags::READ, MapFlags::SHARED) };
+        let start =
+            unsafe { mm::mmap_anonymous(null_mut(), size, ProtFlags::READ, MapFlags::SHARED) };
         let start = start.unwrap() as usize;
         Self(start..start + size)
     }
