@@ -42,7 +42,7 @@ wrong-data: ## Documentation/wrong-data.csv: wrong transfers on each MPI stack
 	mv wrong-data.new Documentation/wrong-data.csv
 
 docs: ## The manual, in build/html
-	tools/vm/enter sphinx-build -q -W --keep-going Documentation build/html
+	tools/vm/enter tools/scripts/manual
 
 bindings: ## The generated Rust bindings and C header
 	tools/vm/enter tools/scripts/bindings

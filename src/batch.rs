@@ -6,7 +6,7 @@
 //! locks. A watch is made in full, and its token copied out, before it goes live, so a failure
 //! never has to take a live watch back.
 
-use core::mem::offset_of;
+use core::mem::{offset_of, MaybeUninit};
 
 use kernel::{mm::MmWithUser, prelude::*, task::might_sleep};
 
@@ -131,40 +131,45 @@ impl OpenFile {
 /// took effect to its last argument. It fails with `EFAULT` only if none did.
 fn run_batch<T: Plain>(
     argument: UserPtr,
-    mut apply: impl FnMut(&mut [T], UserPtr, &mut u32) -> Result,
+    apply: impl FnMut(&mut [T], UserPtr, &mut u32) -> Result,
 ) -> Result {
     let batch: ummunotify_batch = user::read_sized(argument)?;
-    // Nothing may happen unless the caller can be told of it.
+    // Nothing may happen unless the caller can be told of it. Expecting success saves a copy.
     let done_at = argument.wrapping_byte_add(offset_of!(ummunotify_batch, done));
-    user::write(done_at, 0u32)?;
+    user::write(done_at, batch.count)?;
+    let mut done = 0;
+    run_chunks(&batch, &mut done, apply).or_else(|error| user::write(done_at, done).and(Err(error)))
+}
+
+fn run_chunks<T: Plain>(
+    batch: &ummunotify_batch,
+    done: &mut u32,
+    mut apply: impl FnMut(&mut [T], UserPtr, &mut u32) -> Result,
+) -> Result {
     if batch.flags != 0 || batch.reserved != 0 || batch.entry_size as usize != size_of::<T>() {
         return Err(EINVAL);
     }
     if batch.count > MAX_FILE_WATCHES {
         return Err(E2BIG);
     }
-
     let array = UserPtr::from_addr(batch.entries as usize);
-    let mut buffer = [T::default(); CHUNK];
-    let (mut done, mut width) = (0, CHUNK);
-    let stopped = loop {
-        let count = width.min((batch.count - done) as usize);
-        let Some(chunk @ [_, ..]) = buffer.get_mut(..count) else {
-            break Ok(());
-        };
-        if done != 0 {
+    let mut buffer = [const { MaybeUninit::uninit() }; CHUNK];
+    let mut width = CHUNK;
+    while *done < batch.count {
+        if *done != 0 {
             might_sleep();
             if fatal_signal_pending() {
-                break Err(EINTR);
+                return Err(EINTR);
             }
         }
-        let at = array.wrapping_byte_add(done as usize * size_of::<T>());
-        match user::read_slice(at, chunk).and_then(|()| apply(chunk, at, &mut done)) {
-            Ok(()) => {}
+        let count = width.min((batch.count - *done) as usize);
+        let at = array.wrapping_byte_add(*done as usize * size_of::<T>());
+        let chunk = user::read_slice(at, buffer.get_mut(..count).ok_or(EINVAL)?);
+        match chunk.and_then(|chunk| apply(chunk, at, done)) {
             // Go on singly, to stop at the very entry that faults.
             Err(error) if error == EFAULT && count > 1 => width = 1,
-            Err(error) => break Err(error),
+            result => result?,
         }
-    };
-    user::write(done_at, done).and(stopped)
+    }
+    Ok(())
 }

@@ -33,13 +33,14 @@ bench: $(addprefix $(bin)/bench-,device userfaultfd ummunotify libfabric ucx unc
 
 $(shell mkdir -p $(bin) $(out) build/selftests build/stage/usr/local)
 .DELETE_ON_ERROR:
+.SECONDARY: $(bin)/no-teardown.so
 
 selftests:
 	$(MAKE) -C selftests OUTPUT=$(CURDIR)/build/selftests
 	ln -sf ../../selftests/run $(bin)/ummunotify-selftests
 
-$(bin)/mpi-on:
-	ln -sf ../../tools/mpi-tests/mpi-on $@
+$(bin)/mpi-on: tools/mpi-tests/mpi-on $(bin)/no-teardown.so
+	cp $< $@
 
 $(library): $(rust_common) $(wildcard include/*.h include/uapi/linux/*.h)
 	tools/scripts/install-userspace library
@@ -75,7 +76,7 @@ $(call add,$(out)/allocators-%,$(allocators),$(ours) -fsanitize=$$*)
 
 $(call add,$(bin)/mpi-stale-%,tools/mpi-tests/stale.c $(replace) $(counting),-rdynamic,mpicc.$$*)
 $(call add,$(out)/two-domains,tools/mpi-tests/two-domains.c $(replace) $(counting),-rdynamic -lfabric)
-$(call add,$(out)/%.so,tools/mpi-tests/%.c,-shared -fPIC)
+$(foreach folder,$(out) $(bin),$(call add,$(folder)/%.so,tools/mpi-tests/%.c,-shared -fPIC))
 
 caches := tools/bench/caches.c $(loopback) $(counting)
 $(call add,$(bin)/bench-device,tools/bench/device.c selftests/lib/device.c selftests/lib/util.c)

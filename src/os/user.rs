@@ -2,7 +2,7 @@
 
 //! Copies the header's structures to and from userspace.
 
-use core::slice;
+use core::{mem::MaybeUninit, slice};
 
 use kernel::{page::PAGE_SIZE, prelude::*, uaccess::UserSlice};
 
@@ -13,7 +13,7 @@ use crate::uapi;
 /// # Safety
 ///
 /// The type has no padding and no interior mutability, and every bit pattern is a valid value.
-pub(crate) unsafe trait Plain: Copy + Default {}
+pub(crate) unsafe trait Plain: Copy {}
 
 macro_rules! plain {
     ($($name:ty),* $(,)?) => {
@@ -39,11 +39,14 @@ pub(crate) fn bytes_of<T: Plain>(values: &[T]) -> &[u8] {
     unsafe { slice::from_raw_parts(values.as_ptr().cast(), size_of_val(values)) }
 }
 
-pub(crate) fn read_slice<T: Plain>(from: UserPtr, values: &mut [T]) -> Result {
-    // SAFETY: The bytes are those of `values`, and `Plain` says that any contents are valid.
-    let bytes =
-        unsafe { slice::from_raw_parts_mut(values.as_mut_ptr().cast(), size_of_val(values)) };
-    UserSlice::new(from, bytes.len()).reader().read_slice(bytes)
+/// Fills `room`, which need not be zeroed first.
+pub(crate) fn read_slice<T: Plain>(from: UserPtr, room: &mut [MaybeUninit<T>]) -> Result<&mut [T]> {
+    let size = size_of_val(room);
+    // SAFETY: The bytes are those of `room`, and may be uninitialised in both types.
+    let bytes = unsafe { slice::from_raw_parts_mut(room.as_mut_ptr().cast(), size) };
+    UserSlice::new(from, size).reader().read_raw(bytes)?;
+    // SAFETY: `read_raw` initialised every byte, and `Plain` says that any contents are valid.
+    Ok(unsafe { slice::from_raw_parts_mut(room.as_mut_ptr().cast(), room.len()) })
 }
 
 pub(crate) fn write_slice<T: Plain>(to: UserPtr, values: &[T]) -> Result {
@@ -52,9 +55,8 @@ pub(crate) fn write_slice<T: Plain>(to: UserPtr, values: &[T]) -> Result {
 }
 
 pub(crate) fn read<T: Plain>(from: UserPtr) -> Result<T> {
-    let mut value = T::default();
-    read_slice(from, slice::from_mut(&mut value))?;
-    Ok(value)
+    let mut room = [MaybeUninit::uninit()];
+    read_slice(from, &mut room)?.first().copied().ok_or(EFAULT)
 }
 
 pub(crate) fn write<T: Plain>(to: UserPtr, value: T) -> Result {
@@ -63,7 +65,11 @@ pub(crate) fn write<T: Plain>(to: UserPtr, value: T) -> Result {
 
 /// Reads a structure that starts with its own size, by the rules of `copy_struct_from_user()`.
 pub(crate) fn read_sized<T: Plain>(from: UserPtr) -> Result<T> {
-    let size = read::<u32>(from)? as usize;
+    let value: T = read(from)?;
+    let size = bytes_of(slice::from_ref(&value))
+        .first_chunk()
+        .ok_or(EINVAL)?;
+    let size = u32::from_ne_bytes(*size) as usize;
     let excess = size.checked_sub(size_of::<T>()).ok_or(EINVAL)?;
     if size > PAGE_SIZE {
         return Err(E2BIG);
@@ -74,5 +80,5 @@ pub(crate) fn read_sized<T: Plain>(from: UserPtr) -> Result<T> {
             return Err(E2BIG);
         }
     }
-    read(from)
+    Ok(value)
 }

@@ -37,7 +37,24 @@ static double hits(void)
 	return time_each(LOOKUPS, with_registration(entry(cursor = (cursor + STRIDE) % entries), PAGE, NULL));
 }
 
-static void *hit_own_entry(void *index)
+static void hit_own_entry(long index)
+{
+	with_registration(entry(index), PAGE, NULL);
+}
+
+/* The control: work that shares nothing, to show how far this machine can scale at all. */
+static void count_alone(long index)
+{
+	static __thread long count;
+
+	for (int i = 0; i < 4; i++)
+		__atomic_fetch_add(&count, index, __ATOMIC_SEQ_CST);
+}
+
+static void (*thread_work)(long index);
+static long thread_count;
+
+static void *repeat_on_cpu(void *index)
 {
 	cpu_set_t cpus;
 
@@ -45,30 +62,27 @@ static void *hit_own_entry(void *index)
 	CPU_SET((long)index, &cpus);
 	sched_setaffinity(0, sizeof(cpus), &cpus);
 	for (long i = 0; i < 10 * LOOKUPS; i++)
-		with_registration(entry((long)index), PAGE, NULL);
+		thread_work((long)index);
 	return NULL;
 }
 
-static double hits_from(long count)
+static double in_threads(void)
 {
 	pthread_t threads[2];
 
 	return time_each(1, ({
-		for (long i = 0; i < count; i++)
-			must(!pthread_create(&threads[i], NULL, hit_own_entry, (void *)i));
-		for (long i = 0; i < count; i++)
+		for (long i = 0; i < thread_count; i++)
+			must(!pthread_create(&threads[i], NULL, repeat_on_cpu, (void *)i));
+		for (long i = 0; i < thread_count; i++)
 			pthread_join(threads[i], NULL);
-	})) / (count * 10 * LOOKUPS);
+	})) / (thread_count * 10 * LOOKUPS);
 }
 
-static double hits_from_one_thread(void)
+static void measure_threads(const char *metric, void (*work)(long index), long count)
 {
-	return hits_from(1);
-}
-
-static double hits_from_two_threads(void)
-{
-	return hits_from(2);
+	thread_work = work;
+	thread_count = count;
+	print_metric(metric, median_of(in_threads));
 }
 
 static void measure_hits(bool threaded)
@@ -78,8 +92,10 @@ static void measure_hits(bool threaded)
 		with_registration(memset(entry(i), 1, 8), PAGE, NULL);
 	registrations.count = 0;
 	if (threaded) {
-		print_metric("one-thread", median_of(hits_from_one_thread));
-		print_metric("two-threads", median_of(hits_from_two_threads));
+		measure_threads("one-thread", hit_own_entry, 1);
+		measure_threads("two-threads", hit_own_entry, 2);
+		measure_threads("control-one", count_alone, 1);
+		measure_threads("control-two", count_alone, 2);
 	} else {
 		print_metric("hit", median_of(hits));
 	}

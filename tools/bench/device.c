@@ -82,6 +82,12 @@ static double watch_in_batches(void)
 	return watch_and_unwatch(BATCH);
 }
 
+/* The least that any pair of calls can cost. */
+static double two_refused_calls(void)
+{
+	return 2 * time_each(4000, must(ioctl(client.fd, _IO(UMMUNOTIFY_MAGIC, 255)) < 0));
+}
+
 static double consume(bool mapped)
 {
 	static struct ummunotify_event events[EVENTS];
@@ -172,6 +178,7 @@ int main(int argc, char **argv)
 	print_metric("batch", median_of(watch_in_batches));
 	if (background > 1000)
 		return 0;
+	print_metric("floor", median_of(two_refused_calls));
 	close_client(&client);
 	print_metric("ring", median_of(consume_from_ring));
 	print_metric("read", median_of(consume_by_read));

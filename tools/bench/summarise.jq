@@ -28,7 +28,8 @@ def spread: sort | {median: ((.[(length - 1) / 2 | floor] + .[length / 2 | floor
       row("Watched munmap, until the cache knows"; "userfaultfd";
           values("watches 1000"; "watched"); values("userfaultfd"; "watched"); 1 / 4),
       row("Watch and unwatch"; "userfaultfd"; values("watches 1000"; "watch"); values("userfaultfd"; "watch"); 1 / 3),
-      row("The same in batches of 64"; "one at a time";
+      row("Two empty ioctls"; "userfaultfd"; values("watches 1000"; "floor"); values("userfaultfd"; "watch"); null),
+      row("Watch and unwatch, in batches of 64"; "one at a time";
           values("watches 1000"; "batch"); values("watches 1000"; "watch"); 1 / 2),
       row("Consuming an event from the ring"; "a 32-byte read()";
           values("watches 1000"; "ring"); values("watches 1000"; "read"); 1 / 10),
@@ -36,6 +37,8 @@ def spread: sort | {median: ((.[(length - 1) / 2 | floor] + .[length / 2 | floor
       hits(1, 1000, 100000; "ucx"; "UCX"; 1),
       row("Hits from two threads"; "one thread";
           values("ummunotify"; "two-threads"); values("ummunotify"; "one-thread"); 1 / 1.7),
+      row("Unshared work from two threads"; "one thread";
+          values("ummunotify"; "control-two"); values("ummunotify"; "control-one"); null),
       row("Allocate, register, send, free"; "the best peer";
           values("ummunotify"; "loop"); best(["libfabric memhooks", "libfabric userfaultfd", "ucx"]; "loop"); 1),
       row("Sending a reused 1 MiB buffer"; "no cache"; values("ummunotify"; "resend"); values("uncached"; "resend"); null),

@@ -8,7 +8,7 @@ become_a_plain_node() {
 	local kernel package
 	kernel=/lab/$(basename "$(dirname "$UMMUNOTIFY_MODULE")")
 	mkdir /tmp/given
-	cp /ummunotify/build/deb/*.deb /ummunotify/build/bin/{mpi-on,mpi-stale-mpich} /tmp/given
+	cp /ummunotify/build/deb/*.deb /ummunotify/build/bin/{mpi-on,no-teardown.so,mpi-stale-mpich} /tmp/given
 	rmmod ummunotify
 	rm /etc/modprobe.d/lab.conf
 	umount /usr/local /usr/lib/modules
