@@ -168,7 +168,7 @@ TEST_F_TIMEOUT(module, works_after_each_of_many_reloads, 3000)
 	char *page = map_pages(1);
 	struct client client;
 
-	for (long long round = setting("UMMUNOTIFY_RELOADS", 20); round > 0; round--) {
+	for (long long round = setting("UMMUNOTIFY_RELOADS", 4 + many(20)); round > 0; round--) {
 		reload_module("");
 		open_ring(&client, 4);
 		add_watch(&client, page, PAGE, 1, 0);

@@ -156,7 +156,7 @@ static void *make_calls(void *argument)
 {
 	uint64_t seed = (uintptr_t)argument;
 
-	for (long long left = setting("UMMUNOTIFY_CALLS", 5000); left > 0; left--) {
+	for (long long left = setting("UMMUNOTIFY_CALLS", 1000 + many(4000)); left > 0; left--) {
 		int kind = below(&seed, ARRAY_SIZE(successes));
 
 		if (random_call(&seed, kind) >= 0)

@@ -19,16 +19,18 @@
 #define ARENA ((char *)(1UL << 40))
 /* Pins and calls stay in the first pages of each region, to collide often. */
 #define BUSY_PAGES 16
-#define SLOTS 12
+#define SLOTS 48
 #define KSM "/sys/kernel/mm/ksm/"
 
 #define load(word) __atomic_load_n(&(word), __ATOMIC_SEQ_CST)
 #define increment(word) __atomic_fetch_add(&(word), 1, __ATOMIC_SEQ_CST)
 
 static const enum memory_kind kinds[] = {
-	MEMORY_private, MEMORY_private, MEMORY_thp, MEMORY_shmem, MEMORY_file, MEMORY_sysv,
-	MEMORY_shared_hugetlb,
+	MEMORY_private, MEMORY_shmem, MEMORY_file, MEMORY_sysv, MEMORY_thp, MEMORY_shared_hugetlb,
 };
+
+/* The last kinds. Each fault in them clears 2 MiB, so they are replaced less often. */
+#define HUGE_KINDS 2
 
 static struct region {
 	struct memory memory;
@@ -199,13 +201,14 @@ static void *work(void *argument)
 	struct worker *worker = argument;
 
 	while (!load(stopping)) {
+		size_t choices = ARRAY_SIZE(regions) - (below(&worker->seed, 8) ? HUGE_KINDS : 0);
 		size_t index = below(&worker->seed, SLOTS);
 
 		if (!worker->slots[index].region || !check(worker, index))
 			renew(worker, index);
-		if (!below(&worker->seed, 4))
-			replace(&regions[below(&worker->seed, ARRAY_SIZE(regions))], &worker->seed);
-		if (!below(&worker->seed, 1000))
+		if (!below(&worker->seed, 8))
+			replace(&regions[below(&worker->seed, choices)], &worker->seed);
+		if (!below(&worker->seed, 2000))
 			fork_and_reap();
 	}
 	return NULL;
