@@ -207,7 +207,12 @@ fn d_copy_happens_before_reuse() {
         let copied = Arc::new(Word64::new(0));
         let copying = Arc::clone(&copied);
         race(
-            move || assert!(kernel.push(15).is_none() || copied.load(Relaxed) == 1),
+            move || {
+                while kernel.ring.push(Event::default()).is_none() {
+                    thread::yield_now();
+                }
+                assert_eq!(copied.load(Relaxed), 1);
+            },
             move || drain_noting(&pages, || copying.store(1, Relaxed)),
         );
     });
