@@ -6,12 +6,12 @@
 
 #include "pin.h"
 
-static __thread sigjmp_buf *on_fault;
+static __thread void *on_fault;
 
 static void handle_fault(int number)
 {
 	if (on_fault)
-		siglongjmp(*on_fault, 1);
+		siglongjmp(on_fault, 1);
 	signal(number, SIG_DFL);
 }
 
@@ -23,7 +23,7 @@ bool try_store(void *word, uint64_t value)
 		on_fault = NULL;
 		return false;
 	}
-	on_fault = &here;
+	on_fault = here;
 	__atomic_store_n((uint64_t *)word, value, __ATOMIC_SEQ_CST);
 	on_fault = NULL;
 	return true;
