@@ -82,5 +82,5 @@ as_root() {
 	sudo "$@"
 }
 
-root_name=root-$(cat "$vm_dir/setup/packages" "$vm_dir/setup/root" | digest)
+root_name=root-$(cat "$vm_dir"/setup/{packages,root,bootstrap.sh} | digest)
 export root_name
