@@ -12,14 +12,9 @@ use std::{
 };
 
 use ummunotify::{Monitor, Repeat, Watch};
+use ummunotify_stacks::Stack;
 
-use crate::{lock, report};
-
-/// A stack's version, and the one that its adapter was tested with.
-pub(crate) struct Versions {
-    pub(crate) found: Option<(u32, u32)>,
-    pub(crate) tested: (u32, u32),
-}
+use crate::{lock, notice::Notice, report, symbols};
 
 /// Names a registration, in whatever way its stack does.
 pub(crate) type Key = (usize, usize);
@@ -38,7 +33,7 @@ struct Registry {
 }
 
 pub(crate) struct Adapter {
-    name: &'static str,
+    stack: &'static Stack,
     /// Set once the stack makes a cache. An error says why the adapter cannot serve it.
     monitor: OnceLock<Result<Monitor, String>>,
     registry: Mutex<Registry>,
@@ -49,9 +44,9 @@ pub(crate) struct Adapter {
 }
 
 impl Adapter {
-    pub(crate) const fn new(name: &'static str) -> Self {
+    pub(crate) const fn new(stack: &'static Stack) -> Self {
         Self {
-            name,
+            stack,
             monitor: OnceLock::new(),
             registry: Mutex::new(Registry {
                 tracked: BTreeMap::new(),
@@ -65,16 +60,14 @@ impl Adapter {
     }
 
     /// The stack is making a cache. If this returns `None` the caller must keep it from caching.
-    pub(crate) fn engage(&self, versions: impl FnOnce() -> Versions) -> Option<&Monitor> {
+    pub(crate) fn engage(&self) -> Option<&Monitor> {
         let monitor = self.monitor.get_or_init(|| {
             report::note_process();
-            let Versions { found, tested } = versions();
-            let show = |(major, minor)| format!("{major}.{minor}");
+            let (found, tested) = (symbols::series_of(self.stack), self.stack.tested);
             if found != Some(tested) {
-                let found = found.map_or("unknown".into(), show);
+                let found = found.map_or("unknown".into(), |found| found.to_string());
                 return Err(format!(
-                    "its version is {found}, and only {} is tested",
-                    show(tested)
+                    "its version is {found}, and only {tested} is tested"
                 ));
             }
             Monitor::open().map_err(|error| error.to_string())
@@ -111,13 +104,10 @@ impl Adapter {
     }
 
     /// Says, once, that registrations go uncached.
-    pub(crate) fn complain(&self, why: &str) {
-        self.complained.call_once(|| {
-            report::fall_short(&format!(
-                "{} runs without its registration cache: {why}",
-                self.name
-            ));
-        });
+    pub(crate) fn complain(&self, reason: &str) {
+        let stack = self.stack.name;
+        self.complained
+            .call_once(|| report::fall_short(&Notice::Uncached { stack, reason }));
     }
 
     /// Call this before the range is pinned.
@@ -184,19 +174,19 @@ impl Adapter {
     }
 
     /// For `--report`. `None` if the stack made no cache.
-    pub(crate) fn summary(&self) -> Option<String> {
+    pub(crate) fn summary(&self) -> Option<Notice<'_>> {
+        let stack = self.stack.name;
         let monitor = self.monitor.get()?.as_ref().map_err(String::as_str);
         Some(match self.disowned.get().map_or(monitor, |why| Err(why)) {
-            Err(why) => format!("{} uncached: {why}", self.name),
+            Err(reason) => Notice::Uncached { stack, reason },
             Ok(_) => {
                 self.sweep(|_| ());
-                format!(
-                    "{} active: {} watches, {} checks, {} invalidations",
-                    self.name,
-                    self.watches.load(Relaxed),
-                    self.registry()?.checks,
-                    self.invalidations.load(Relaxed),
-                )
+                Notice::Active {
+                    stack,
+                    watches: self.watches.load(Relaxed),
+                    checks: self.registry()?.checks,
+                    invalidations: self.invalidations.load(Relaxed),
+                }
             }
         })
     }

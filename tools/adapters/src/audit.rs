@@ -7,12 +7,15 @@ use std::{
     cell::Cell,
     collections::{BTreeMap, HashMap},
     ops::Range,
-    sync::{LazyLock, Mutex, MutexGuard, OnceLock},
+    sync::{
+        LazyLock, Mutex, MutexGuard, OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use ummunotify::{Causes, Event, Monitor, Repeat, Watch};
 
-use crate::{lock, report, verbs::MemoryRegion};
+use crate::{lock, notice::Notice, report, verbs::MemoryRegion};
 
 #[derive(Default)]
 struct Ledger {
@@ -26,6 +29,7 @@ struct Ledger {
 }
 
 static AUDIT: OnceLock<Option<(Monitor, Mutex<Ledger>)>> = OnceLock::new();
+static SAW_A_LOOKUP: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     /// The lookup in progress is known not to be a hit, or has been judged by an inner layer.
@@ -41,8 +45,8 @@ fn open() -> Option<(&'static Monitor, MutexGuard<'static, Ledger>)> {
     let (monitor, ledger) = AUDIT
         .get_or_init(|| {
             report::note_process();
-            let monitor =
-                Monitor::open().inspect_err(|error| report::say(&format!("cannot audit: {error}")));
+            let monitor = Monitor::open()
+                .inspect_err(|error| report::say(&Notice::Unaudited(&error.to_string())));
             Some((monitor.ok()?, Mutex::default()))
         })
         .as_ref()?;
@@ -87,6 +91,7 @@ pub(crate) fn deregister(region: &MemoryRegion) {
 
 /// Runs one `fi_mr_reg`, which returns the key that it found and the range that it was asked for.
 pub(crate) fn lookup(call: impl FnOnce() -> Option<(u64, Range<usize>)>) {
+    SAW_A_LOOKUP.store(true, Relaxed);
     SETTLED.set(false);
     let found = call();
     if let (Some((key, range)), false) = (found, SETTLED.replace(true)) {
@@ -125,32 +130,30 @@ fn judge_hit(key: u64, range: Range<usize>) -> Option<()> {
         .filter(overlaps)
         .map(|event| event.causes)
         .reduce(Causes::union)?;
-    let verdict = if causes.contains(Causes::UNMAPPED) {
+    report::say(&if causes.contains(Causes::UNMAPPED) {
         ledger.stale += 1;
-        "stale hit"
+        Notice::Stale(range, causes)
     } else {
         // The kernel says the same of pages that it replaced and pages that it only put aside.
         ledger.suspect += 1;
-        "suspect hit"
-    };
-    report::say(&format!(
-        "{verdict}: {} bytes at {:#x}, cause {causes}",
-        range.len(),
-        range.start
-    ));
+        Notice::Suspect(range, causes)
+    });
     Some(())
 }
 
 pub(crate) fn report() {
-    if let Some((_, ledger)) = AUDIT.get().and_then(|_| open()) {
-        let Ledger {
-            hits,
-            stale,
-            suspect,
-            ..
-        } = *ledger;
-        report::say(&format!(
-            "audit of libfabric's cache: {hits} hits, {stale} stale, {suspect} suspect"
-        ));
+    let has_pinned = AUDIT.get().is_some();
+    if !has_pinned || !SAW_A_LOOKUP.load(Relaxed) {
+        // Silence, or a count of no stale hits, would pass for a clean bill of health.
+        if has_pinned || report::is_running_mpi() {
+            let reason = "no memory was registered through both libfabric and libibverbs";
+            report::say(&Notice::Unaudited(reason));
+        }
+    } else if let Some((_, ledger)) = open() {
+        report::say(&Notice::Audited {
+            hits: ledger.hits,
+            stale: ledger.stale,
+            suspect: ledger.suspect,
+        });
     }
 }

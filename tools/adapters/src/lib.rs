@@ -11,6 +11,7 @@
 mod adapter;
 mod audit;
 mod libfabric;
+mod notice;
 mod open_mpi;
 mod report;
 mod symbols;

@@ -13,12 +13,12 @@ use std::{
 };
 
 use crate::{
-    adapter::{Adapter, Key, Versions},
+    adapter::{Adapter, Key},
     audit,
     symbols::symbols,
 };
 
-pub(crate) static ADAPTER: Adapter = Adapter::new("Open MPI");
+pub(crate) static ADAPTER: Adapter = Adapter::new(&ummunotify_stacks::OPEN_MPI);
 
 static SAW_A_SEARCH: AtomicBool = AtomicBool::new(false);
 
@@ -42,7 +42,6 @@ struct Resources {
 }
 
 symbols! {
-    VERSION: *const c_char = "libopen-pal", c"opal_version_string";
     LEAVE_PINNED: *mut c_int = "libopen-pal", c"opal_leave_pinned";
     LEAVE_PINNED_PIPELINE: *mut bool = "libopen-pal", c"opal_leave_pinned_pipeline";
     USED_MEM_HOOKS: *mut c_int = "libopen-pal", c"mca_rcache_base_used_mem_hooks";
@@ -62,18 +61,6 @@ fn key(registration: Registration) -> Key {
 
 fn is_dead(registration: Registration) -> bool {
     ADAPTER.check(key(registration)) == Some(false)
-}
-
-fn versions() -> Versions {
-    let found = VERSION.get().and_then(|text| {
-        // SAFETY: The symbol is a C string.
-        let mut parts = unsafe { CStr::from_ptr(text) }.to_str().ok()?.split('.');
-        Some((parts.next()?.parse().ok()?, parts.next()?.parse().ok()?))
-    });
-    Versions {
-        found,
-        tested: (5, 0),
-    }
 }
 
 #[unsafe(no_mangle)]
@@ -112,7 +99,7 @@ unsafe extern "C" fn mca_rcache_base_module_create(
         if kind != b"grdma" {
             return create(resources);
         }
-        if ADAPTER.engage(versions).is_some() {
+        if ADAPTER.engage().is_some() {
             // This is what Open MPI does when it finds memory hooks.
             if *leave_pinned == UNDECIDED {
                 *leave_pinned = (!*pipeline).into();

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 
-//! What a rank tells its user.
+//! When and how a rank speaks to its user.
 
 use std::{
     env,
@@ -9,7 +9,9 @@ use std::{
     sync::{LazyLock, Once, OnceLock},
 };
 
-use crate::{adapter::Adapter, audit, libfabric, open_mpi, symbols::symbols, ucx};
+use serde_json::json;
+
+use crate::{adapter::Adapter, audit, libfabric, notice::Notice, open_mpi, symbols::symbols, ucx};
 
 static ADAPTERS: [&Adapter; 3] = [&libfabric::ADAPTER, &ucx::ADAPTER, &open_mpi::ADAPTER];
 
@@ -25,7 +27,7 @@ pub(crate) fn is_set(variable: &str) -> bool {
     env::var_os(variable).is_some_and(|value| !value.is_empty() && value != "0")
 }
 
-fn rank() -> Option<String> {
+fn rank() -> Option<u32> {
     let variables = [
         "OMPI_COMM_WORLD_RANK",
         "PMIX_RANK",
@@ -34,24 +36,34 @@ fn rank() -> Option<String> {
     ];
     variables
         .into_iter()
-        .find_map(|variable| env::var(variable).ok())
+        .find_map(|variable| env::var(variable).ok()?.parse().ok())
 }
 
-/// One write, so that the lines of different ranks do not mix.
-pub(crate) fn say(message: &str) {
-    let who = rank().map_or_else(
-        || format!("process {}", std::process::id()),
-        |rank| format!("rank {rank}"),
-    );
-    let _ = std::io::stderr().write_all(format!("ummunotify: {who}: {message}\n").as_bytes());
+fn json_line(notice: &Notice) -> String {
+    let (kind, facts) = notice.facts();
+    let mut line = json!({"ummunotify": kind, "rank": rank(), "pid": std::process::id()});
+    for (name, value) in facts.as_object().into_iter().flatten() {
+        line[name] = value.clone();
+    }
+    format!("{line}\n")
+}
+
+pub(crate) fn say(notice: &Notice) {
+    let line = match rank() {
+        _ if is_set("UMMUNOTIFY_JSON") => json_line(notice),
+        Some(rank) => format!("ummunotify: rank {rank}: {notice}\n"),
+        None => format!("ummunotify: process {}: {notice}\n", std::process::id()),
+    };
+    // One write, so that the lines of different ranks do not mix.
+    let _ = std::io::stderr().write_all(line.as_bytes());
 }
 
 /// Says that this rank does not get what `ummunotify run` is for. Under `--strict`, ends it.
-pub(crate) fn fall_short(message: &str) {
+pub(crate) fn fall_short(notice: &Notice) {
     if !is_set("UMMUNOTIFY_STRICT") {
-        return say(message);
+        return say(notice);
     }
-    say(&format!("stopping, because of --strict: {message}"));
+    say(&Notice::Stopping(notice));
     // SAFETY: It only ends the process. Exit handlers could wait for locks that the caller holds.
     unsafe { libc::_exit(1) }
 }
@@ -60,7 +72,7 @@ pub(crate) fn note_process() {
     PROCESS.get_or_init(std::process::id);
 }
 
-fn is_running_mpi() -> bool {
+pub(crate) fn is_running_mpi() -> bool {
     // Spares other programs a search for the symbol at each registration.
     static IS_A_RANK: LazyLock<bool> = LazyLock::new(|| rank().is_some());
     if !*IS_A_RANK {
@@ -81,10 +93,10 @@ pub(crate) fn check_coverage() {
         && is_running_mpi()
     {
         UNCOVERED.call_once(|| {
-            fall_short(
-                "unprotected: no adapter is in the path of this rank's registrations; its cache is \
-                 turned off, linked statically, or not one of libfabric, UCX or Open MPI",
-            );
+            fall_short(&Notice::Unprotected(
+                "no adapter is in the path of this rank's registrations; its cache is turned off, \
+                 linked statically, or not one of libfabric, UCX or Open MPI",
+            ));
         });
     }
 }
@@ -110,10 +122,10 @@ extern "C" fn report() {
         .iter()
         .filter_map(|adapter| adapter.summary())
         .collect();
-    summaries.iter().for_each(|summary| say(summary));
+    summaries.iter().for_each(say);
     if UNCOVERED.is_completed() {
-        say("unprotected: no adapter was active");
+        say(&Notice::Unprotected("no adapter was active"));
     } else if summaries.is_empty() && is_running_mpi() {
-        say("no adapter was needed: no registration cache was in use");
+        say(&Notice::Unneeded);
     }
 }

@@ -5,9 +5,11 @@
 use std::{
     ffi::{CStr, CString, c_int, c_void},
     marker::PhantomData,
-    ptr::null_mut,
+    ptr::{NonNull, null_mut},
     sync::atomic::{AtomicPtr, Ordering::Relaxed},
 };
+
+use ummunotify_stacks::{Series, Stack};
 
 /// A function or variable of another library. `T` is the type of its address.
 pub(crate) struct Symbol<T> {
@@ -53,6 +55,13 @@ macro_rules! symbols {
     )*};
 }
 pub(crate) use symbols;
+
+/// The version of a stack that is loaded.
+pub(crate) fn series_of(stack: &Stack) -> Option<Series> {
+    let address = NonNull::new(find(stack.library, stack.version_symbol))?;
+    // SAFETY: That is the symbol, and `find` keeps its library loaded.
+    unsafe { (stack.read_version)(address) }
+}
 
 #[cold]
 fn find(library: &str, name: &CStr) -> *mut c_void {

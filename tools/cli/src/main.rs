@@ -3,8 +3,9 @@
 //! The `ummunotify` command.
 
 mod check;
+mod env;
 mod launch;
-mod stacks;
+mod settings;
 mod stat;
 
 use std::{ffi::OsString, fs, io, path::PathBuf, process::ExitCode};
@@ -40,8 +41,12 @@ struct JobOptions {
 
 #[derive(Args)]
 struct Job {
+    /// Have each rank write its messages as lines of JSON
+    #[arg(long)]
+    json: bool,
     /// The program and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
+    #[arg(required = true, trailing_var_arg = true)]
+    #[arg(value_hint = clap::ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
 }
 
@@ -91,8 +96,9 @@ Examples:
 A stale hit used a range that had been unmapped. A suspect hit used one that had been cleared, which
 may or may not have replaced its pages. The job is not protected.
 
-Example:
-  ummunotify audit -- mpirun -n 2 ./app")]
+Examples:
+  ummunotify audit -- mpirun -n 2 ./app
+  srun ummunotify audit --json -- ./app 2>findings")]
     Audit {
         #[command(flatten)]
         job: Job,
@@ -140,13 +146,13 @@ fn generate(folder: PathBuf) -> Result<ExitCode> {
 
 fn main() -> ExitCode {
     let (result, failure) = match Arguments::parse().action {
-        Action::Run { options, job } => (launch::run(options, &job.command), 125),
-        Action::Audit { job } => (launch::audit(&job.command), 125),
+        Action::Run { options, job } => (launch::run(options, &job), 125),
+        Action::Audit { job } => (launch::audit(&job), 125),
         Action::Env {
             options,
             format,
             json,
-        } => (launch::print(options, format, json), 1),
+        } => (env::print(options, format, json), 1),
         Action::Check { json } => (check::check(json), 1),
         Action::Stat { pid, watch, json } => (stat::stat(pid, watch, json), 1),
         Action::Generate { folder } => (generate(folder), 1),

@@ -25,13 +25,9 @@ use std::{
 use ummunotify::{Listener, Watch};
 
 use self::sys::{fi_ops_mem_monitor, fid, fid_fabric, fid_mem_monitor};
-use crate::{
-    adapter::{Adapter, Versions},
-    audit, lock, report,
-    symbols::symbols,
-};
+use crate::{adapter::Adapter, audit, lock, notice::Notice, report, symbols::symbols};
 
-pub(crate) static ADAPTER: Adapter = Adapter::new("libfabric");
+pub(crate) static ADAPTER: Adapter = Adapter::new(&ummunotify_stacks::LIBFABRIC);
 
 static IMPORTED: AtomicPtr<fid_mem_monitor> = AtomicPtr::new(null_mut());
 /// Whether libfabric has a cache on our monitor.
@@ -49,7 +45,6 @@ thread_local! {
 }
 
 symbols! {
-    VERSION: unsafe extern "C" fn() -> u32 = "libfabric", c"fi_version";
     FABRIC: unsafe extern "C" fn(*mut c_void, *mut *mut fid_fabric, *mut c_void) -> c_int =
         "libfabric", c"fi_fabric";
     OPEN: unsafe extern "C" fn(u32, *const c_char, *const c_void, usize, u64, *mut *mut fid, *mut c_void) -> c_int =
@@ -146,20 +141,13 @@ fn import() {
         unsafe { libc::atexit(before_libfabric_ends) };
     }
     match env::var("FI_MR_CACHE_MONITOR") {
-        _ if !imported => report::fall_short("unprotected: libfabric did not accept our monitor"),
+        _ if !imported => {
+            report::fall_short(&Notice::Unprotected("libfabric did not accept our monitor"))
+        }
         Ok(other) if other != "disabled" => {
-            report::say(&format!("overriding FI_MR_CACHE_MONITOR={other}"))
+            report::say(&Notice::Overriding(&format!("FI_MR_CACHE_MONITOR={other}")))
         }
         _ => {}
-    }
-}
-
-fn versions() -> Versions {
-    // SAFETY: It takes no arguments.
-    let packed = VERSION.get().map(|ask| unsafe { ask() });
-    Versions {
-        found: packed.map(|version| (version >> 16, version & 0xffff)),
-        tested: (2, 1),
     }
 }
 
@@ -167,7 +155,7 @@ fn versions() -> Versions {
 /// `subscribe` then fails, and nothing is cached.
 extern "C" fn start(_: *mut fid_mem_monitor) -> c_int {
     STARTED.store(true, Ordering::Relaxed);
-    if let Some(ours) = ADAPTER.engage(versions).filter(|ours| !ours.is_inherited()) {
+    if let Some(ours) = ADAPTER.engage().filter(|ours| !ours.is_inherited()) {
         let mut sweeper = lock(&SWEEPER);
         // Without the thread, misses still sweep.
         *sweeper = sweeper

@@ -11,7 +11,7 @@ mod sys;
 
 use std::{
     cell::Cell,
-    ffi::{c_char, c_int, c_uint, c_void},
+    ffi::{c_char, c_int, c_void},
     ops::Range,
     ptr::null_mut,
     sync::OnceLock,
@@ -19,12 +19,12 @@ use std::{
 
 use self::sys::{ucs_rcache_ops, ucs_rcache_params, ucs_rcache_region, ucs_rcache_t, ucs_status_t};
 use crate::{
-    adapter::{Adapter, Key, Versions},
+    adapter::{Adapter, Key},
     audit,
     symbols::symbols,
 };
 
-pub(crate) static ADAPTER: Adapter = Adapter::new("UCX");
+pub(crate) static ADAPTER: Adapter = Adapter::new(&ummunotify_stacks::UCX);
 
 const VM_UNMAPPED: c_int = sys::UCM_EVENT_VM_UNMAPPED as c_int;
 
@@ -34,7 +34,6 @@ thread_local! {
 }
 
 symbols! {
-    VERSION: unsafe extern "C" fn(*mut c_uint, *mut c_uint, *mut c_uint) = "libucp", c"ucp_get_version";
     CREATE: unsafe extern "C" fn(*const ucs_rcache_params, *const c_char, *mut c_void, *mut *mut ucs_rcache_t) -> ucs_status_t =
         "libucs", c"ucs_rcache_create";
     GET: unsafe extern "C" fn(*mut ucs_rcache_t, usize, usize, usize, usize, usize, *mut *mut ucs_rcache_region) -> ucs_status_t =
@@ -49,19 +48,6 @@ symbols! {
 
 fn key(region: *mut ucs_rcache_region) -> Key {
     (region as usize, 0)
-}
-
-fn versions() -> Versions {
-    let found = VERSION.get().map(|ask| {
-        let (mut major, mut minor, mut release) = (0, 0, 0);
-        // SAFETY: All three are valid for writes.
-        unsafe { ask(&mut major, &mut minor, &mut release) };
-        (major, minor)
-    });
-    Versions {
-        found,
-        tested: (1, 18),
-    }
 }
 
 /// The addresses of the caches that we wrapped. It takes no lock, so a fork child can read it.
@@ -109,8 +95,7 @@ unsafe extern "C" fn ucs_rcache_create(
     if audit::is_on() {
         return create(parameters);
     }
-    let Some((_, set_external_event)) = ADAPTER.engage(versions).zip(SET_EXTERNAL_EVENT.get())
-    else {
+    let Some((_, set_external_event)) = ADAPTER.engage().zip(SET_EXTERNAL_EVENT.get()) else {
         // UCX then registers for each transfer.
         return sys::UCS_ERR_UNSUPPORTED;
     };

@@ -1,66 +1,40 @@
 // SPDX-License-Identifier: BSD-2-Clause
 
-//! `check`: is this node ready?
+//! The kernel, the module, its device and the caller's limits.
 
-use std::{
-    fs,
-    io::{self, Write},
-    os::unix::fs::PermissionsExt,
-    path::Path,
-    process::ExitCode,
-    ptr::null_mut,
-};
+use std::{fs, os::unix::fs::PermissionsExt, path::Path, ptr::null_mut};
 
 use anyhow::{Result, ensure};
 use rustix::{
     mm::{self, MapFlags, ProtFlags},
     process::{Resource, getrlimit},
 };
-use serde_json::json;
 use ummunotify::{Causes, Monitor, Repeat};
+use ummunotify_stacks::Series;
 
-use crate::{
-    launch::find_adapters,
-    stacks::{STACKS, Stack},
-};
+use super::Finding::{self, Failed, Warning};
+
+const OLDEST_KERNEL: Series = Series(7, 2);
 
 /// Below this, a job's first large buffers will fail to register.
 const SMALL_MEMLOCK: u64 = 1 << 30;
-
-enum Finding {
-    Ok(String),
-    Warning(String),
-    Failed(String),
-}
-use Finding::{Failed, Warning};
-
-impl Finding {
-    fn parts(&self) -> (&'static str, &str) {
-        match self {
-            Self::Ok(detail) => ("ok", detail),
-            Warning(detail) => ("warning", detail),
-            Failed(detail) => ("failed", detail),
-        }
-    }
-}
-
-impl From<Result<String>> for Finding {
-    fn from(result: Result<String>) -> Self {
-        result.map_or_else(|error| Failed(format!("{error:#}")), Self::Ok)
-    }
-}
 
 fn is_loaded() -> bool {
     Path::new("/sys/module/ummunotify").exists()
 }
 
-fn kernel() -> Finding {
+pub(super) fn kernel() -> Finding {
     let release = rustix::system::uname()
         .release()
         .to_string_lossy()
         .into_owned();
     if is_loaded() {
         return Finding::Ok(format!("Linux {release}"));
+    }
+    if Series::of(&release).is_some_and(|series| series < OLDEST_KERNEL) {
+        return Failed(format!(
+            "Linux {release} is too old; boot {OLDEST_KERNEL} or later"
+        ));
     }
     let paths = [
         format!("/boot/config-{release}"),
@@ -88,15 +62,15 @@ fn kernel() -> Finding {
     }
 }
 
-fn module() -> Finding {
+pub(super) fn module() -> Finding {
     if is_loaded() {
         Finding::Ok("loaded".into())
     } else {
-        Failed("not loaded; run `modprobe ummunotify` as root".into())
+        Failed("not loaded; as root, install ummunotify-dkms and run `modprobe ummunotify`".into())
     }
 }
 
-fn device() -> Finding {
+pub(super) fn device() -> Finding {
     let limits = match Monitor::open().and_then(|monitor| monitor.limits()) {
         Ok(limits) => limits,
         Err(error) => return Failed(error.to_string()),
@@ -112,45 +86,19 @@ fn device() -> Finding {
     }
 }
 
-fn memlock() -> Finding {
+pub(super) fn memlock() -> Finding {
     match getrlimit(Resource::Memlock).current {
         None => Finding::Ok("unlimited".into()),
         Some(bytes) if bytes >= SMALL_MEMLOCK => Finding::Ok(format!("{} MiB", bytes >> 20)),
         Some(bytes) => Warning(format!(
-            "only {} KiB can be pinned; raise memlock in limits.conf, or LimitMEMLOCK in the job's service",
+            "only {} KiB can be pinned; raise memlock in limits.conf, or \
+             LimitMEMLOCK in the job's service",
             bytes >> 10
         )),
     }
 }
 
-fn rdma() -> Finding {
-    let entries = fs::read_dir("/sys/class/infiniband")
-        .into_iter()
-        .flatten()
-        .flatten();
-    let mut names: Vec<_> = entries
-        .map(|entry| entry.file_name().to_string_lossy().into_owned())
-        .collect();
-    names.sort();
-    if names.is_empty() {
-        Failed("no device; load the adapter's driver, or add soft-RoCE with `rdma link add`".into())
-    } else {
-        Finding::Ok(names.join(", "))
-    }
-}
-
-fn stack(stack: &Stack) -> Finding {
-    match stack.version() {
-        None => Finding::Ok(format!("not found (no {} on PATH)", stack.tool())),
-        Some(version) if stack.supports(&version) => Finding::Ok(format!("{version}, supported")),
-        Some(version) => Warning(format!(
-            "{version} will run uncached; the adapter supports {}",
-            stack.tested
-        )),
-    }
-}
-
-fn live_test() -> Result<String> {
+pub(super) fn live_test() -> Result<String> {
     let (monitor, size) = (Monitor::open()?, rustix::param::page_size());
     // SAFETY: The kernel picks addresses that nothing else uses.
     let page = unsafe { mm::mmap_anonymous(null_mut(), size, ProtFlags::READ, MapFlags::PRIVATE) }?;
@@ -171,40 +119,4 @@ fn live_test() -> Result<String> {
         "munmap gave the events {events:?}; reload the module, and report this"
     );
     Ok("a watched page was unmapped, and reported".into())
-}
-
-pub fn check(json: bool) -> Result<ExitCode> {
-    let mut findings = vec![
-        ("kernel", kernel()),
-        ("module", module()),
-        ("device", device()),
-        ("memlock", memlock()),
-        ("rdma", rdma()),
-        ("adapters", find_adapters().into()),
-    ];
-    findings.extend(STACKS.iter().map(|each| (each.name, stack(each))));
-    findings.push(("live test", live_test().into()));
-    let ready = !findings
-        .iter()
-        .any(|(_, finding)| matches!(finding, Failed(_)));
-
-    let rows = findings
-        .iter()
-        .map(|(name, finding)| (name, finding.parts()));
-    let mut output = io::stdout().lock();
-    if json {
-        let checks: Vec<_> =
-            rows.map(|(name, (status, detail))| json!({"name": name, "status": status, "detail": detail})).collect();
-        writeln!(output, "{}", json!({"ready": ready, "checks": checks}))?;
-    } else {
-        for (name, (status, detail)) in rows {
-            writeln!(output, "{status:8} {name:10} {detail}")?;
-        }
-        writeln!(
-            output,
-            "This node is {}.",
-            if ready { "ready" } else { "not ready" }
-        )?;
-    }
-    Ok(ExitCode::from(u8::from(!ready)))
 }

@@ -1,0 +1,76 @@
+// SPDX-License-Identifier: BSD-2-Clause
+
+//! `check`: is this node ready?
+
+mod node;
+mod rdma;
+mod stacks;
+
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+};
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::settings::find_adapters;
+
+enum Finding {
+    Ok(String),
+    Warning(String),
+    Failed(String),
+}
+
+impl Finding {
+    fn parts(&self) -> (&'static str, &str) {
+        match self {
+            Self::Ok(detail) => ("ok", detail),
+            Self::Warning(detail) => ("warning", detail),
+            Self::Failed(detail) => ("failed", detail),
+        }
+    }
+}
+
+impl From<Result<String>> for Finding {
+    fn from(result: Result<String>) -> Self {
+        result.map_or_else(|error| Self::Failed(format!("{error:#}")), Self::Ok)
+    }
+}
+
+pub fn check(json: bool) -> Result<ExitCode> {
+    let mut findings = vec![
+        ("kernel", node::kernel()),
+        ("module", node::module()),
+        ("device", node::device()),
+        ("memlock", node::memlock()),
+        ("rdma", rdma::devices()),
+        ("adapters", find_adapters().into()),
+    ];
+    findings.extend(stacks::findings());
+    findings.push(("live test", node::live_test().into()));
+    let ready = !findings
+        .iter()
+        .any(|(_, finding)| matches!(finding, Finding::Failed(_)));
+
+    let rows = findings
+        .iter()
+        .map(|(name, finding)| (name, finding.parts()));
+    let mut output = io::stdout().lock();
+    if json {
+        let row =
+            |(name, (status, detail))| json!({"name": name, "status": status, "detail": detail});
+        let checks: Vec<_> = rows.map(row).collect();
+        writeln!(output, "{}", json!({"ready": ready, "checks": checks}))?;
+    } else {
+        for (name, (status, detail)) in rows {
+            writeln!(output, "{status:8} {name:10} {detail}")?;
+        }
+        writeln!(
+            output,
+            "This node is {}.",
+            if ready { "ready" } else { "not ready" }
+        )?;
+    }
+    Ok(ExitCode::from(u8::from(!ready)))
+}

@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: BSD-2-Clause
+
+//! Which MPI stacks a job on this node would find, and whether the adapters serve them.
+
+use std::{
+    ffi::CStr,
+    process::{Command, Stdio},
+    ptr::NonNull,
+};
+
+use ummunotify_stacks::{LIBFABRIC, OPEN_MPI, Series, Stack, UCX};
+
+use super::Finding;
+
+/// A command that describes a stack, and the start of the line that has the answer.
+type Question = (&'static str, &'static str, &'static str);
+
+/// The stack's tool is asked first, because environment modules often set only `PATH`. Nodes that
+/// have just the runtime package have no tool, and then the library is.
+const PLACES: [(&Stack, Question, &CStr); 3] = [
+    (
+        &LIBFABRIC,
+        ("fi_info", "--version", "libfabric:"),
+        c"libfabric.so.1",
+    ),
+    (
+        &UCX,
+        ("ucx_info", "-v", "# Library version:"),
+        c"libucp.so.0",
+    ),
+    (
+        &OPEN_MPI,
+        ("ompi_info", "--version", "Open MPI v"),
+        c"libmpi.so.40",
+    ),
+];
+
+fn ask_tool((tool, option, label): Question) -> Option<String> {
+    let output = Command::new(tool).arg(option).stdin(Stdio::null()).output();
+    String::from_utf8_lossy(&output.ok()?.stdout)
+        .lines()
+        .find_map(|line| line.strip_prefix(label))
+        .map(|answer| answer.trim().to_owned())
+}
+
+fn ask_library(stack: &Stack, soname: &CStr) -> Option<String> {
+    // SAFETY: The names are C strings. The library is one that any job may load, and is never
+    // closed.
+    unsafe {
+        let library = NonNull::new(libc::dlopen(soname.as_ptr(), libc::RTLD_LAZY))?;
+        let symbol = NonNull::new(libc::dlsym(library.as_ptr(), stack.version_symbol.as_ptr()))?;
+        (stack.read_version)(symbol).map(|series| series.to_string())
+    }
+}
+
+fn judge(stack: &Stack, version: Option<String>) -> Finding {
+    match version {
+        None => Finding::Ok("not found".into()),
+        Some(version) if Series::of(&version) == Some(stack.tested) => {
+            Finding::Ok(format!("{version}, supported"))
+        }
+        Some(version) => Finding::Warning(format!(
+            "{version} will run uncached; the adapter supports {}",
+            stack.tested
+        )),
+    }
+}
+
+/// MPICH leaves caching to the library under it. Its relatives, such as MVAPICH, may not.
+fn mpich() -> Finding {
+    let ask = |option, label| ask_tool(("mpichversion", option, label));
+    let Some(version) = ask("--version", "MPICH Version:") else {
+        return Finding::Ok("not found".into());
+    };
+    let device = ask("--device", "MPICH Device:").unwrap_or_default();
+    let stack = match device.as_str() {
+        "ch4:ucx" => &UCX,
+        "ch4:ofi" => &LIBFABRIC,
+        _ => {
+            return Finding::Warning(format!(
+                "{version} on {device:?} has no adapter; use a build on ch4:ucx or ch4:ofi"
+            ));
+        }
+    };
+    Finding::Ok(format!("{version} on {}", stack.name))
+}
+
+pub(super) fn findings() -> impl Iterator<Item = (&'static str, Finding)> {
+    let stacks = PLACES.into_iter().map(|(stack, question, soname)| {
+        let version = ask_tool(question).or_else(|| ask_library(stack, soname));
+        (stack.name, judge(stack, version))
+    });
+    stacks.chain([("MPICH", mpich())])
+}
