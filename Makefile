@@ -6,8 +6,12 @@ BOOTS ?= 50
 export PREFIX ?= /usr/local
 export DESTDIR LIBDIR KDIR
 
+ifneq ($(filter install% uninstall%,$(MAKECMDGOALS)),)
+$(if $(filter /%,$(firstword $(PREFIX))),,$(error PREFIX must be an absolute path, not "$(PREFIX)"))
+endif
+
 .PHONY: module demo test lint soak mutants boots bench bench-mpi wrong-data docs bindings \
-	install install-module uninstall deb deb-module test-packages clean help
+	install install-module uninstall uninstall-module deb deb-module test-packages clean help
 
 module: ## ummunotify.ko, for the prepared kernel tree KDIR
 	@test -e "$(KDIR)/Makefile" || { echo "$(KDIR) is not a kernel tree; install the headers, or set KDIR." >&2; exit 1; }
@@ -53,8 +57,11 @@ install: ## The command, the adapters and the library, under DESTDIR and PREFIX
 install-module: ## The module that `make` built, with its udev rule and loading at boot
 	tools/kernel/install-module ummunotify.ko
 
-uninstall: ## Removes what those two installed
-	tools/scripts/uninstall
+uninstall: ## Removes what `make install` installed
+	tools/scripts/uninstall-userspace
+
+uninstall-module: ## Removes what `make install-module` installed
+	tools/kernel/install-module --remove
 
 deb: ## Debian packages, in build/deb
 	@tools/packaging/build
@@ -62,11 +69,11 @@ deb: ## Debian packages, in build/deb
 deb-module: ## A package of the built module, for the one kernel release
 	@tools/packaging/module-package ummunotify.ko build/deb
 
-test-packages: ## Installs, uses and purges the packages in a clean guest
-	@tools/packaging/test
+test-packages: ## Installs, uses and purges the packages on a clean node
+	@tools/scripts/test packages
 
 clean: ## Removes what was built, but not the lab's cache
 	rm -rf build tools/target ummunotify.ko *.o *.mod *.mod.c *.rmeta .*.cmd .*.o Module.symvers modules.order
 
 help: ## This list
-	@sed -n 's/^\([a-z-]*\): ## /\1\t/p' Makefile | expand -t 16
+	@sed -n 's/^\([a-z-]*\): ## /\1\t/p' Makefile | expand -t 18
