@@ -4,8 +4,8 @@
 //!
 //! Data flows one way: [`ioctl`] and [`batch`] add watches to a file's [`queue`], the address
 //! space's notifier records hits there through [`monitor`], and events leave by [`read`] or by the
-//! ring that [`mapping`] exposes. [`protocol`] holds the rules shared with userspace, free of kernel
-//! types. [`os`] wraps the C facilities, and holds all the `unsafe` code.
+//! ring that [`mapping`] exposes. [`protocol`] holds the rules shared with userspace, free of
+//! kernel types. [`os`] wraps the C facilities, and holds all the `unsafe` code.
 //!
 //! # Lock order
 //!

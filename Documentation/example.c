@@ -13,7 +13,8 @@
 
 static void *map(int fd, __u64 offset, __u64 size, int rights)
 {
-	void *start = mmap(NULL, size, rights, MAP_SHARED | (fd < 0 ? MAP_ANONYMOUS : 0), fd, offset);
+	int flags = MAP_SHARED | (fd < 0 ? MAP_ANONYMOUS : 0);
+	void *start = mmap(NULL, size, rights, flags, fd, offset);
 
 	if (start == MAP_FAILED)
 		err(1, "mmap");
@@ -77,7 +78,8 @@ int main(void)
 	if (load(ring->flags, RELAXED) & UMMUNOTIFY_RING_BACKLOG) {
 		struct ummunotify_event event;
 
-		while (read(fd, &event, sizeof(event)) > 0 && event.type != UMMUNOTIFY_EVENT_TYPE_LAST)
+		while (read(fd, &event, sizeof(event)) > 0 &&
+		       event.type != UMMUNOTIFY_EVENT_TYPE_LAST)
 			show(&event);
 	}
 

@@ -57,7 +57,8 @@ TEST_F(classic, features_are_not_exchanged_after_use)
 
 TEST_F(classic, flags_and_reserved_are_ignored)
 {
-	struct ummunotify_register_ioctl region = { address(AT(0)), address(AT(1)), ~0ULL, ~0U, ~0U };
+	struct ummunotify_register_ioctl region = { address(AT(0)), address(AT(1)), ~0ULL, ~0U,
+						    ~0U };
 
 	ASSERT_EQ(0, ioctl(FD, UMMUNOTIFY_REGISTER_REGION, &region));
 	discard(AT(0), PAGE);

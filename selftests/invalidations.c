@@ -85,7 +85,8 @@ static void do_truncate(struct memory *memory)
 
 static void do_punch(struct memory *memory)
 {
-	must(!fallocate(memory->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, HUGE_PAGE, HUGE_PAGE));
+	must(!fallocate(memory->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, HUGE_PAGE,
+			HUGE_PAGE));
 }
 
 static void in_child(void (*operation)(struct memory *), struct memory *memory)
@@ -114,7 +115,8 @@ static void do_truncate_by_other(struct memory *memory)
 
 static void protect(char *start, size_t length)
 {
-	must(!mprotect(start, length, PROT_READ) && !mprotect(start, length, PROT_READ | PROT_WRITE));
+	must(!mprotect(start, length, PROT_READ) &&
+	     !mprotect(start, length, PROT_READ | PROT_WRITE));
 }
 
 static void do_mprotect(struct memory *memory)

@@ -36,8 +36,10 @@ TEST_F(mapping, sizes_and_offsets_must_be_exact)
 
 		EXPECT_EQ(0, try_map(FD, area.offset, area.size, PROT_READ, MAP_SHARED));
 		EXPECT_EQ(EINVAL, try_map(FD, area.offset, area.size + 1, PROT_READ, MAP_SHARED));
-		EXPECT_EQ(EINVAL, try_map(FD, area.offset + PAGE, area.size, PROT_READ, MAP_SHARED));
-		EXPECT_EQ(MAP_FAILED, mremap(area.start, area.size, area.size + PAGE, MREMAP_MAYMOVE));
+		EXPECT_EQ(EINVAL,
+			  try_map(FD, area.offset + PAGE, area.size, PROT_READ, MAP_SHARED));
+		EXPECT_EQ(MAP_FAILED,
+			  mremap(area.start, area.size, area.size + PAGE, MREMAP_MAYMOVE));
 	}
 	EXPECT_EQ(EINVAL, try_map(FD, SETUP.ring_offset, PAGE, PROT_READ, MAP_SHARED));
 	EXPECT_EQ(EINVAL, try_map(FD, 1 << 30, PAGE, PROT_READ, MAP_SHARED));
@@ -105,7 +107,8 @@ TEST_F(mapping, survives_being_discarded_locked_and_moved)
 		ASSERT_FALSE(read_raises(areas[i].start, SIGBUS));
 		discard(areas[i].start, areas[i].size);
 	}
-	CLIENT->consumer = mremap(CLIENT->consumer, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, target);
+	CLIENT->consumer =
+		mremap(CLIENT->consumer, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, target);
 	ASSERT_EQ(target, CLIENT->consumer);
 	ASSERT_EQ(0, mlockall(MCL_CURRENT));
 	ASSERT_EQ(0, munlockall());

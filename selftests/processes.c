@@ -45,7 +45,8 @@ static bool is_foreign(int fd)
 	must(error_of(ioctl(fd, UMMUNOTIFY_REGISTER_REGION, argument)) == EPERM);
 	must(error_of(ioctl(fd, UMMUNOTIFY_UNREGISTER_REGION, argument)) == EPERM);
 	must(mmap(NULL, PAGE, PROT_READ, MAP_SHARED, fd, 0) == MAP_FAILED && errno == EPERM);
-	return read(fd, events, sizeof(events)) == 32 && events[0].type == UMMUNOTIFY_EVENT_TYPE_LAST;
+	return read(fd, events, sizeof(events)) == 32 &&
+	       events[0].type == UMMUNOTIFY_EVENT_TYPE_LAST;
 }
 
 CLIENT_FIXTURE(parent, open_extended(CLIENT, 4, 0))

@@ -129,7 +129,8 @@ TEST_F_TIMEOUT(reader, racing_the_writer_misses_nothing, 600)
 	if (variant->mapped)
 		map_consumer(CLIENT);
 	for (size_t i = 0; i < ARRAY_SIZE(watches); i++)
-		watches[i] = add_watch(CLIENT, job.start + i * PER_WATCH * PAGE, PER_WATCH * PAGE, i, 0);
+		watches[i] =
+			add_watch(CLIENT, job.start + i * PER_WATCH * PAGE, PER_WATCH * PAGE, i, 0);
 	start(&job, discard_each);
 	while (checked < job.pages) {
 		size_t returned = load(job.returned), count = 0;
@@ -139,7 +140,8 @@ TEST_F_TIMEOUT(reader, racing_the_writer_misses_nothing, 600)
 			count = take_events(CLIENT, events, ARRAY_SIZE(events));
 		seen = now;
 		while (count--) {
-			for (__u64 at = events[count].hint_start; at < events[count].hint_end; at += PAGE)
+			for (__u64 at = events[count].hint_start; at < events[count].hint_end;
+			     at += PAGE)
 				covered[(at - address(job.start)) / PAGE] = true;
 		}
 		for (; checked < returned; checked++) {

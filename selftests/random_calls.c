@@ -78,8 +78,9 @@ static long random_mapping(uint64_t *seed, int fd)
 	const __u64 *area = areas[below(seed, 4)];
 	size_t size = mostly(seed, area[1]);
 	int rights = PROT_READ | (below(seed, 2) ? PROT_WRITE : 0);
-	__u64 *words = mmap(NULL, size, rights, MAP_POPULATE | (below(seed, 8) ? MAP_SHARED : MAP_PRIVATE),
-			    fd, mostly(seed, area[0]));
+	__u64 *words = mmap(NULL, size, rights,
+			    MAP_POPULATE | (below(seed, 8) ? MAP_SHARED : MAP_PRIVATE), fd,
+			    mostly(seed, area[0]));
 
 	if (words == MAP_FAILED)
 		return -1;
@@ -122,8 +123,10 @@ static long random_call(uint64_t *seed, int kind)
 		argument.setup.size = mostly(seed, sizeof(argument.setup));
 		argument.setup.flags = mostly(seed, below(seed, 2));
 		argument.setup.ring_slots = mostly(seed, 1 << below(seed, 5));
-		return ioctl(fd, below(seed, 2) ? UMMUNOTIFY_SETUP :
-			     _IOC(below(seed, 4), UMMUNOTIFY_MAGIC, below(seed, 10), below(seed, 2) * 4),
+		return ioctl(fd,
+			     below(seed, 2) ? UMMUNOTIFY_SETUP :
+					      _IOC(below(seed, 4), UMMUNOTIFY_MAGIC,
+						   below(seed, 10), below(seed, 2) * 4),
 			     pointer);
 	case 3:
 	case 4:
@@ -136,7 +139,8 @@ static long random_call(uint64_t *seed, int kind)
 		return madvise(arena + below(seed, ARENA_PAGES - 8) * PAGE, below(seed, 8) * PAGE,
 			       MADV_DONTNEED);
 	default:
-		return below(seed, 30) ? poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, 0) : reopen(seed, fd);
+		return below(seed, 30) ? poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, 0) :
+					 reopen(seed, fd);
 	}
 }
 
@@ -181,7 +185,8 @@ TEST_F_TIMEOUT(unprivileged, random_calls_harm_nobody, 3000)
 	for (int i = 0; i < FILES; i++)
 		files[i] = open(DEVICE, O_RDWR | O_NONBLOCK);
 	for (int i = 0; i < THREADS; i++)
-		ASSERT_EQ(0, pthread_create(&threads[i], NULL, make_calls, (void *)(seed * THREADS + i)));
+		ASSERT_EQ(0, pthread_create(&threads[i], NULL, make_calls,
+					    (void *)(seed * THREADS + i)));
 	for (int i = 0; i < THREADS; i++)
 		pthread_join(threads[i], NULL);
 

@@ -16,7 +16,9 @@ CLIENT_FIXTURE(ring, open_ring(CLIENT, SLOTS))
 
 static int try_setup(int fd, __u32 slots, __u32 flags)
 {
-	struct ummunotify_setup setup = { .size = sizeof(setup), .flags = flags, .ring_slots = slots };
+	struct ummunotify_setup setup = { .size = sizeof(setup),
+					  .flags = flags,
+					  .ring_slots = slots };
 
 	return error_of(ioctl(fd, UMMUNOTIFY_SETUP, &setup));
 }

@@ -16,19 +16,12 @@ FIXTURE_TEARDOWN_PARENT(cap)
 	reload_module("");
 }
 
-static long long unreclaimable_bytes(void)
-{
-	write_file("/proc/sys/vm/stat_refresh", "1");
-	return 1024 * (read_number("/proc/meminfo", "SUnreclaim:") +
-		       read_number("/proc/meminfo", "VmallocUsed:"));
-}
-
 TEST_F_TIMEOUT(cap, is_reached_hit_and_closed, 900)
 {
 	const long long cap = 4194304;
 	char *pages = reserve((cap + 1) * PAGE);
 	struct ummunotify_watch *entries = page_entries(pages, cap + 1, 1);
-	long long before = unreclaimable_bytes();
+	long long before = kernel_bytes();
 	struct client client;
 	__u32 done;
 
@@ -37,7 +30,7 @@ TEST_F_TIMEOUT(cap, is_reached_hit_and_closed, 900)
 	EXPECT_EQ(ENOSPC, watch_batch(&client, entries + 5, cap - 4, &done));
 	EXPECT_EQ(cap - 5, done);
 	EXPECT_EQ(ENOSPC, add_region(&client, pages, PAGE, cap));
-	EXPECT_GE(160, (unreclaimable_bytes() - before) / cap);
+	EXPECT_GE(160, (kernel_bytes() - before) / cap);
 
 	discard(pages, cap * PAGE);
 	EXPECT_EQ(cap, fdinfo(&client, "pending"));
@@ -48,7 +41,7 @@ TEST_F_TIMEOUT(cap, is_reached_hit_and_closed, 900)
 	EXPECT_EQ(16, fdinfo(&client, "hits-unmapped"));
 
 	close_client(&client);
-	EXPECT_GT(cap, unreclaimable_bytes() - before);
+	EXPECT_GT(cap, kernel_bytes() - before);
 }
 
 TEST_HARNESS_MAIN

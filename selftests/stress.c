@@ -11,6 +11,7 @@
 #include <sys/syscall.h>
 
 #include "kselftest_harness.h"
+#include "lib/clock.h"
 #include "lib/device.h"
 #include "lib/memory.h"
 #include "lib/pin.h"
@@ -96,7 +97,8 @@ static void replace(struct region *region, uint64_t *seed)
 		map_memory(memory);
 		break;
 	case 1:
-		mremap(start, length, length, MREMAP_MAYMOVE | MREMAP_FIXED | MREMAP_DONTUNMAP, aside);
+		mremap(start, length, length, MREMAP_MAYMOVE | MREMAP_FIXED | MREMAP_DONTUNMAP,
+		       aside);
 		must(!munmap(aside, HUGE_PAGE));
 		break;
 	case 2:
@@ -140,8 +142,9 @@ static void renew(struct worker *worker, size_t index)
 	if (worker->route == CLASSIC_READ)
 		must(!add_region(&worker->client, slot->start, slot->pages * PAGE, cookie));
 	else
-		slot->watch = add_watch(&worker->client, slot->start, slot->pages * PAGE, cookie,
-					worker->route == STATUS_WORDS ? UMMUNOTIFY_WATCH_ONESHOT : 0);
+		slot->watch =
+			add_watch(&worker->client, slot->start, slot->pages * PAGE, cookie,
+				  worker->route == STATUS_WORDS ? UMMUNOTIFY_WATCH_ONESHOT : 0);
 	/* This fails if another thread has the region unmapped or truncated just now. */
 	if (!pin(&worker->pins, index, slot->start, slot->pages * PAGE))
 		slot->region = region;
@@ -233,7 +236,8 @@ static void disturb(struct memory *memory, uint64_t *seed)
 		madvise(memory->start, HUGE_PAGE, MADV_MERGEABLE);
 		break;
 	case 3:
-		syscall(SYS_mbind, memory->start, HUGE_PAGE, MPOL_PREFERRED, &node, 3, MPOL_MF_MOVE);
+		syscall(SYS_mbind, memory->start, HUGE_PAGE, MPOL_PREFERRED, &node, 3,
+			MPOL_MF_MOVE);
 		break;
 	case 4:
 		if (!below(seed, 64))
@@ -305,7 +309,7 @@ static bool all_activities_seen(void)
 TEST_F_TIMEOUT(stress, no_replacement_is_missed, 100000)
 {
 	uint64_t seed = setting("UMMUNOTIFY_SEED", 1);
-	double deadline = seconds_now() + setting("UMMUNOTIFY_SECONDS", 15);
+	int64_t deadline = nanoseconds() + setting("UMMUNOTIFY_SECONDS", 15) * SECOND;
 	static struct worker workers[ROUTES];
 	long replacements = 0;
 
@@ -313,7 +317,8 @@ TEST_F_TIMEOUT(stress, no_replacement_is_missed, 100000)
 	for (int route = 0; route < ROUTES; route++)
 		start_worker(&workers[route], route, seed);
 	/* A short run goes on, within reason, until every disturbance has happened. */
-	while (seconds_now() < deadline || (!all_activities_seen() && seconds_now() < deadline + 300))
+	while (nanoseconds() < deadline ||
+	       (!all_activities_seen() && nanoseconds() < deadline + 300 * SECOND))
 		disturb(&regions[below(&seed, ARRAY_SIZE(regions))].memory, &seed);
 	__atomic_store_n(&stopping, true, __ATOMIC_SEQ_CST);
 

@@ -77,7 +77,8 @@ TEST_F(watch, merged_hint_is_the_smallest_cover)
 	discard(AT(3), PAGE);
 	discard(AT(2), PAGE);
 	ASSERT_EQ(0, munmap(AT(6), 2 * PAGE));
-	EXPECT_TRUE(only_event_is(CLIENT, 1, HINT | MERGED | CLEARED | UNMAPPED, AT(2), 5 * PAGE - 9));
+	EXPECT_TRUE(only_event_is(CLIENT, 1, HINT | MERGED | CLEARED | UNMAPPED, AT(2),
+				  5 * PAGE - 9));
 }
 
 TEST_F(watch, protection_is_reported_only_on_request)

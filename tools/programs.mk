@@ -9,9 +9,9 @@ out := build/programs
 library := $(out)/library.stamp
 rust_common := tools/Cargo.toml tools/Cargo.lock src/uapi.rs tools/scripts/install-userspace \
 	tools/libummunotify/Cargo.toml $(shell find tools/libummunotify/src -name '*.rs')
-headers := $(wildcard tools/testlib/*.h tools/bench/*.h include/*.h include/uapi/linux/*.h)
+headers := $(wildcard $(addsuffix /*.h,tools/testlib tools/bench selftests/lib include include/uapi/linux))
 
-CFLAGS := -O2 -g -pthread -Wall -Wextra -Werror -D_GNU_SOURCE -Iinclude -Iinclude/uapi \
+CFLAGS := -O2 -g -pthread -Wall -Wextra -Werror -D_GNU_SOURCE -Iinclude -Iinclude/uapi -Iselftests \
 	-isystem $(KSRC)/tools/testing/selftests
 ours := -Lbuild/stage/usr/local/lib -lummunotify -libverbs
 

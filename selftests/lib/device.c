@@ -216,7 +216,8 @@ size_t consume_ring(struct client *client, struct ummunotify_event *events, size
 	store(client->consumer->claim, head, RELAXED);
 	__atomic_thread_fence(__ATOMIC_SEQ_CST);
 	for (__u64 position = client->consumer->tail; position < head; position++) {
-		struct ummunotify_event *record = &client->records[position % client->setup.ring_slots];
+		struct ummunotify_event *record =
+			&client->records[position % client->setup.ring_slots];
 
 		must(count < room);
 		events[count++] = (struct ummunotify_event){

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#ifndef TESTLIB_MUST_H
-#define TESTLIB_MUST_H
+#ifndef SELFTESTS_MUST_H
+#define SELFTESTS_MUST_H
 
 #include <errno.h>
 #include <stdbool.h>
@@ -11,14 +11,14 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* Aborts unless the condition holds. Unlike assert(), it is never compiled out. */
+/* For steps that only set a test up. It aborts, which the harness counts as a failure. */
 #define must(condition) must_hold(condition, #condition, __FILE__, __LINE__)
 
 static inline void must_hold(bool held, const char *text, const char *file, int line)
 {
 	if (held)
 		return;
-	fprintf(stderr, "%s:%d: failed: %s (errno: %m)\n", file, line, text);
+	fprintf(stderr, "# %s:%d: failed: %s (errno: %m)\n", file, line, text);
 	abort();
 }
 

@@ -42,7 +42,8 @@ void open_pins(struct pins *pins, unsigned int slots)
 	struct io_uring_rsrc_register table = { .nr = slots, .flags = IORING_RSRC_REGISTER_SPARSE };
 	struct sigaction action = { .sa_handler = handle_fault, .sa_flags = SA_NODEFER };
 
-	*pins = (struct pins){ .layout.flags = IORING_SETUP_NO_SQARRAY, .stamp = address(pins) << 16 };
+	*pins = (struct pins){ .layout.flags = IORING_SETUP_NO_SQARRAY,
+			       .stamp = address(pins) << 16 };
 	pins->ring = syscall(SYS_io_uring_setup, 1, &pins->layout);
 	must(pins->ring >= 0 && !pipe(pins->pipe));
 	pins->queues = map_ring(pins, IORING_OFF_SQ_RING);

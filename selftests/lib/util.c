@@ -4,17 +4,8 @@
 #include <setjmp.h>
 #include <signal.h>
 #include <sys/prctl.h>
-#include <time.h>
 
 #include "util.h"
-
-void check_step(bool held, const char *text, const char *file, int line)
-{
-	if (held)
-		return;
-	fprintf(stderr, "# %s:%d: failed: %s (errno: %m)\n", file, line, text);
-	abort();
-}
 
 char *reserve(size_t length)
 {
@@ -95,7 +86,7 @@ void write_file(const char *path, const char *text)
 {
 	int fd = open(path, O_WRONLY);
 
-	check_step(fd >= 0 && write(fd, text, strlen(text)) >= 0, path, __FILE__, __LINE__);
+	must_hold(fd >= 0 && write(fd, text, strlen(text)) >= 0, path, __FILE__, __LINE__);
 	close(fd);
 }
 
@@ -105,12 +96,20 @@ long long read_number(const char *path, const char *label)
 	bool found = false;
 	char line[256];
 
-	check_step(file, path, __FILE__, __LINE__);
+	must_hold(file, path, __FILE__, __LINE__);
 	while (!found && fgets(line, sizeof(line), file))
 		found = !strncmp(line, label, strlen(label));
 	fclose(file);
-	check_step(found, label, __FILE__, __LINE__);
+	must_hold(found, label, __FILE__, __LINE__);
 	return strtoll(line + strlen(label), NULL, 10);
+}
+
+long long kernel_bytes(void)
+{
+	if (!geteuid())
+		write_file("/proc/sys/vm/stat_refresh", "1");
+	return 1024 * (read_number("/proc/meminfo", "SUnreclaim:") +
+		       read_number("/proc/meminfo", "VmallocUsed:"));
 }
 
 long long setting(const char *name, long long fallback)
@@ -122,7 +121,7 @@ long long setting(const char *name, long long fallback)
 	if (!text)
 		return fallback;
 	value = strtoll(text, &end, 10);
-	check_step(*text && !*end, name, __FILE__, __LINE__);
+	must_hold(*text && !*end, name, __FILE__, __LINE__);
 	return value;
 }
 
@@ -141,12 +140,4 @@ uint64_t next_random(uint64_t *state)
 		value = value << 32 | *state >> 32;
 	}
 	return value;
-}
-
-double seconds_now(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec + now.tv_nsec / 1e9;
 }

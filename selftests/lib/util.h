@@ -3,24 +3,14 @@
 #ifndef SELFTESTS_UTIL_H
 #define SELFTESTS_UTIL_H
 
-#include <errno.h>
 #include <fcntl.h>
-#include <stdbool.h>
-#include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
-#include <unistd.h>
+
+#include "must.h"
 
 #define PAGE ((size_t)4096)
 #define HUGE_PAGE ((size_t)2 << 20)
 #define NOBODY 65534
-
-/* For steps that only set a test up. The harness counts an abort as a failure. */
-#define must(condition) check_step(condition, #condition, __FILE__, __LINE__)
-void check_step(bool held, const char *text, const char *file, int line);
 
 /* 0 if a call succeeded, and its errno if it returned a negative number. */
 static inline int error_of(long result)
@@ -50,10 +40,11 @@ void become_user(uid_t uid);
 void write_file(const char *path, const char *text);
 /* The number after `label`, on the first line of a file that starts with it. */
 long long read_number(const char *path, const char *label);
+/* Kernel memory that cannot be reclaimed. Only root gets an exact figure. */
+long long kernel_bytes(void);
 long long setting(const char *name, long long fallback);
 /* The count, divided by $UMMUNOTIFY_SHRINK. That suits a kernel with many checks. */
 size_t many(size_t count);
 uint64_t next_random(uint64_t *state);
-double seconds_now(void);
 
 #endif

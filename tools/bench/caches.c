@@ -34,7 +34,8 @@ static double hits(void)
 {
 	static long cursor;
 
-	return time_each(LOOKUPS, with_registration(entry(cursor = (cursor + STRIDE) % entries), PAGE, NULL));
+	return time_each(LOOKUPS, with_registration(entry(cursor = (cursor + STRIDE) % entries),
+						    PAGE, NULL));
 }
 
 static void hit_own_entry(long index)

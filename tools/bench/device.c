@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* bench-device none|costs WATCHES|bulk WATCHES: the device's own costs, with that many watches. */
-#include "../../selftests/lib/device.h"
+#include "lib/device.h"
 #include "unmap.h"
 
 #define BATCH 64
@@ -42,10 +42,11 @@ static double watched_unmap(void)
 	double total = 0;
 
 	for (int i = 0; i < UNMAPS; i++) {
-		struct ummunotify_watch watch = add_watch(&client, map_at(start), UNMAPPED_SIZE, background,
-							  UMMUNOTIFY_WATCH_ONESHOT);
+		struct ummunotify_watch watch = add_watch(&client, map_at(start), UNMAPPED_SIZE,
+							  background, UMMUNOTIFY_WATCH_ONESHOT);
 
-		total += time_each(1, must(!munmap(start, UNMAPPED_SIZE) && !is_valid(&client, &watch)));
+		total += time_each(1, must(!munmap(start, UNMAPPED_SIZE) &&
+					   !is_valid(&client, &watch)));
 		must(only_event_is(&client, background, HINT | UNMAPPED, start, UNMAPPED_SIZE));
 		remove_watch(&client, background);
 	}
@@ -88,9 +89,20 @@ static double two_refused_calls(void)
 	return 2 * time_each(4000, must(ioctl(client.fd, _IO(UMMUNOTIFY_MAGIC, 255)) < 0));
 }
 
+static struct ummunotify_event events[EVENTS];
+
+static double time_the_ring(struct client *reader)
+{
+	return time_each(1, must(consume_ring(reader, events, EVENTS) == EVENTS));
+}
+
+static double time_reads(struct client *reader)
+{
+	return EVENTS * time_each(EVENTS, must(read(reader->fd, events + step, 32) == 32));
+}
+
 static double consume(bool mapped)
 {
-	static struct ummunotify_event events[EVENTS];
 	char *pages = reserve(EVENTS * PAGE);
 	struct client reader;
 	double total = 0;
@@ -102,10 +114,7 @@ static double consume(bool mapped)
 	/* The first pass faults the ring in. */
 	for (int pass = 0; pass <= 10; pass++) {
 		discard(pages, EVENTS * PAGE);
-		if (mapped)
-			total += !!pass * time_each(1, must(consume_ring(&reader, events, EVENTS) == EVENTS));
-		else
-			total += !!pass * EVENTS * time_each(EVENTS, must(read(reader.fd, events + step, 32) == 32));
+		total += !!pass * (mapped ? time_the_ring(&reader) : time_reads(&reader));
 		must(events[EVENTS - 1].flags == (HINT | CLEARED) && has_no_event(&reader));
 	}
 	close_client(&reader);
@@ -120,12 +129,6 @@ static double consume_from_ring(void)
 static double consume_by_read(void)
 {
 	return consume(false);
-}
-
-static long long kernel_bytes(void)
-{
-	return 1024 * (read_number("/proc/meminfo", "SUnreclaim:") +
-		       read_number("/proc/meminfo", "VmallocUsed:"));
 }
 
 static void add_background(struct ummunotify_watch *entries)

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "../testlib/clock.h"
+#include "lib/clock.h"
 
 #define REPEATS 9
 

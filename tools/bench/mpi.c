@@ -2,7 +2,7 @@
 /* Two ranks: ping-pong of a small and a large message, and a loop of allocate, send and free. */
 #include <mpi.h>
 
-#include "../testlib/must.h"
+#include "lib/must.h"
 #include "measure.h"
 
 #define LARGE (256 << 10)
@@ -30,7 +30,8 @@ static double large(void)
 
 static void pass_a_new_buffer(int sender)
 {
-	char *buffer = mmap(NULL, LARGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	char *buffer =
+		mmap(NULL, LARGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	pass(memset(buffer, rank == sender, LARGE), LARGE, sender);
 	must(buffer[LARGE - 1] && !munmap(buffer, LARGE));

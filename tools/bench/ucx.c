@@ -19,7 +19,8 @@ static ucs_status_t pin(void *domain, UNUSED ucs_rcache_t *from, UNUSED void *ar
 			ucs_rcache_region_t *region, UNUSED uint16_t flags)
 {
 	ucs_pgt_region_t range = region->super;
-	struct ibv_mr *verbs = ibv_reg_mr(domain, (void *)range.start, range.end - range.start, ACCESS);
+	struct ibv_mr *verbs =
+		ibv_reg_mr(domain, (void *)range.start, range.end - range.start, ACCESS);
 
 	((struct region *)region)->verbs = verbs;
 	return verbs ? UCS_OK : UCS_ERR_IO_ERROR;
@@ -37,7 +38,9 @@ static void merge(UNUSED void *domain, UNUSED ucs_rcache_t *from, UNUSED void *a
 
 void open_cache(void)
 {
-	static const ucs_rcache_ops_t operations = { .mem_reg = pin, .mem_dereg = unpin, .merge = merge };
+	static const ucs_rcache_ops_t operations = { .mem_reg = pin,
+						     .mem_dereg = unpin,
+						     .merge = merge };
 	ucs_rcache_params_t parameters = {};
 
 	ucs_rcache_set_default_params(&parameters);
@@ -52,7 +55,8 @@ void with_registration(void *start, size_t size, void (*use)(void *start, uint32
 {
 	ucs_rcache_region_t *region;
 
-	must(ucs_rcache_get(cache, start, size, 4096, PROT_READ | PROT_WRITE, NULL, &region) == UCS_OK);
+	must(ucs_rcache_get(cache, start, size, 4096, PROT_READ | PROT_WRITE, NULL, &region) ==
+	     UCS_OK);
 	if (use)
 		use(start, ((struct region *)region)->verbs->rkey);
 	ucs_rcache_region_put(cache, region);

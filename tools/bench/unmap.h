@@ -3,7 +3,7 @@
 #ifndef BENCH_UNMAP_H
 #define BENCH_UNMAP_H
 
-#include "../../selftests/lib/util.h"
+#include "lib/util.h"
 #include "measure.h"
 
 #define UNMAPPED_SIZE (4 * PAGE)
@@ -21,7 +21,8 @@ static inline char *gap_in(size_t cell)
 static inline char *map_at(char *start)
 {
 	must(mmap(start, UNMAPPED_SIZE, PROT_READ | PROT_WRITE,
-		  MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE | MAP_POPULATE, -1, 0) == start);
+		  MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE | MAP_POPULATE, -1,
+		  0) == start);
 	return start;
 }
 

@@ -17,7 +17,8 @@ static void *listen_for_unmaps(void *unused)
 	struct uffd_msg message;
 
 	while (read(fd, &message, sizeof(message)) == sizeof(message))
-		__atomic_fetch_add(&unmaps_seen, message.event == UFFD_EVENT_UNMAP, __ATOMIC_SEQ_CST);
+		__atomic_fetch_add(&unmaps_seen, message.event == UFFD_EVENT_UNMAP,
+				   __ATOMIC_SEQ_CST);
 	return unused;
 }
 

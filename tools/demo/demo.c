@@ -121,7 +121,8 @@ int main(void)
 {
 	domain = open_domain();
 	connection = connect_loopback(domain, SIZE);
-	printf("Sending %d pages through %s.\n\n", PAGES, ibv_get_device_name(domain->context->device));
+	printf("Sending %d pages through %s.\n\n", PAGES,
+	       ibv_get_device_name(domain->context->device));
 	with_no_monitor();
 	with_a_watch();
 	with_the_cache();

@@ -55,7 +55,8 @@ static void try_each_replacement(enum role role)
 		how->apply(&buffer);
 		right = transfer(role, buffer.start, 'c');
 		if (!rank)
-			printf("%s %s %s\n", right ? "right" : "WRONG", role_names[role], how->name);
+			printf("%s %s %s\n", right ? "right" : "WRONG", role_names[role],
+			       how->name);
 	}
 }
 
@@ -64,7 +65,8 @@ static void send_one_buffer(int times)
 	registrations = (struct registrations){ .covering = steady };
 	while (times--) {
 		if (rank)
-			MPI_Recv(steady, SIZE / 2, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+			MPI_Recv(steady, SIZE / 2, MPI_BYTE, 0, 0, MPI_COMM_WORLD,
+				 MPI_STATUS_IGNORE);
 		else
 			MPI_Send(steady, SIZE / 2, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
 	}

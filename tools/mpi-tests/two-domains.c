@@ -34,7 +34,8 @@ static void replace_and_overtake(void)
 	pthread_t thread;
 
 	must(!madvise(raced, SIZE, MADV_DONTNEED));
-	must(!pthread_create(&thread, NULL, register_in_first, raced) && !pthread_join(thread, NULL));
+	must(!pthread_create(&thread, NULL, register_in_first, raced) &&
+	     !pthread_join(thread, NULL));
 }
 
 int main(void)

@@ -5,7 +5,7 @@
 
 #include <rdma/fi_domain.h>
 
-#include "must.h"
+#include "lib/must.h"
 
 static inline struct fid_domain *open_fabric_domain(void)
 {
@@ -17,9 +17,11 @@ static inline struct fid_domain *open_fabric_domain(void)
 	hints->ep_attr->type = FI_EP_MSG;
 	hints->caps = FI_MSG | FI_RMA;
 	hints->mode = FI_RX_CQ_DATA;
-	hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+	hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED |
+				      FI_MR_PROV_KEY;
 	must(!fi_getinfo(FI_VERSION(1, 18), NULL, NULL, 0, hints, &info));
-	must(!fi_fabric(info->fabric_attr, &fabric, NULL) && !fi_domain(fabric, info, &domain, NULL));
+	must(!fi_fabric(info->fabric_attr, &fabric, NULL) &&
+	     !fi_domain(fabric, info, &domain, NULL));
 	return domain;
 }
 

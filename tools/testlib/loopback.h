@@ -5,7 +5,7 @@
 
 #include <infiniband/verbs.h>
 
-#include "must.h"
+#include "lib/must.h"
 
 struct loopback {
 	struct ibv_cq *completions;

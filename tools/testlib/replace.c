@@ -105,7 +105,8 @@ static void by_map_fixed(struct buffer *buffer)
 
 static void move_away(struct buffer *buffer, int flags)
 {
-	must(mremap(buffer->start, buffer->size, buffer->size, MREMAP_MAYMOVE | MREMAP_FIXED | flags,
+	must(mremap(buffer->start, buffer->size, buffer->size,
+		    MREMAP_MAYMOVE | MREMAP_FIXED | flags,
 		    unused_addresses(buffer->size)) != MAP_FAILED);
 }
 

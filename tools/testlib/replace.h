@@ -3,7 +3,7 @@
 #ifndef TESTLIB_REPLACE_H
 #define TESTLIB_REPLACE_H
 
-#include "must.h"
+#include "lib/must.h"
 
 enum memory { PRIVATE, SHARED_FILE, SYSV };
 

@@ -62,8 +62,8 @@ pub(crate) unsafe fn register(
 ) -> *mut MemoryRegion {
     SETTLED.set(true);
     let region = pin();
-    // Unlike a cache, this watches second. A pin can hit an earlier watch by breaking copy-on-write,
-    // and an audit had better overlook a narrow race than accuse wrongly.
+    // Unlike a cache, this watches second. A pin can hit an earlier watch by breaking
+    // copy-on-write, and an audit had better overlook a narrow race than accuse wrongly.
     // SAFETY: The caller vouches for it.
     let pinned = unsafe { region.as_ref() };
     if let Some((region, (monitor, mut ledger))) = pinned.and_then(|region| Some((region, open()?)))

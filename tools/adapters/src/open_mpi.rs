@@ -47,12 +47,14 @@ symbols! {
     USED_MEM_HOOKS: *mut c_int = "libopen-pal", c"mca_rcache_base_used_mem_hooks";
     CREATE: unsafe extern "C" fn(*const c_char, *mut c_void, *const Resources) -> *mut c_void =
         "libopen-pal", c"mca_rcache_base_module_create";
-    DESTROY: unsafe extern "C" fn(*mut c_void) -> c_int = "libopen-pal", c"mca_rcache_base_module_destroy";
+    DESTROY: unsafe extern "C" fn(*mut c_void) -> c_int =
+        "libopen-pal", c"mca_rcache_base_module_destroy";
     ITERATE: unsafe extern "C" fn(*mut c_void, usize, usize, bool, Visit, *mut c_void) -> c_int =
         "libopen-pal", c"mca_rcache_base_vma_iterate";
     FIND: unsafe extern "C" fn(*mut c_void, usize, usize, *mut Registration) -> c_int =
         "libopen-pal", c"mca_rcache_base_vma_find";
-    RELEASE: unsafe extern "C" fn(usize, usize, *mut c_void, bool) = "libopen-pal", c"mca_rcache_base_mem_cb";
+    RELEASE: unsafe extern "C" fn(usize, usize, *mut c_void, bool) =
+        "libopen-pal", c"mca_rcache_base_mem_cb";
 }
 
 fn key(registration: Registration) -> Key {

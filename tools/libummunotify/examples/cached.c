@@ -44,8 +44,9 @@ int main(void)
 	for (int round = 0; round < 2; round++) {
 		void *buffer = malloc(SIZE);
 
-		transfer(cache, buffer);	/* a miss: the address may be old, the pages are new */
-		transfer(cache, buffer);	/* a hit */
+		/* A miss, even at the old address, since the pages are new. Then a hit. */
+		transfer(cache, buffer);
+		transfer(cache, buffer);
 		free(buffer);
 	}
 	check(ummunotify_cache_statistics(cache, &statistics));

@@ -137,8 +137,9 @@ enum Step {
 fn step() -> impl Strategy<Value = Step> {
     let pages = || (0..PAGES, 1..5usize).prop_map(|(start, count)| start..PAGES.min(start + count));
     let access = (0..4u32).prop_map(Access::from_bits_retain);
+    let request = (pages(), access, prop::bool::weighted(0.2));
     prop_oneof![
-        12 => (pages(), access, prop::bool::weighted(0.2)).prop_map(|(pages, access, keep)| Step::Get(pages, access, keep)),
+        12 => request.prop_map(|(pages, access, keep)| Step::Get(pages, access, keep)),
         4 => any::<usize>().prop_map(Step::Release),
         4 => pages().prop_map(Step::Replace),
         2 => Just(Step::Progress),
@@ -146,9 +147,76 @@ fn step() -> impl Strategy<Value = Step> {
     ]
 }
 
+fn seed() -> u64 {
+    std::env::var("UMMUNOTIFY_SEED").map_or(1, |seed| seed.parse().unwrap())
+}
+
+fn play(
+    steps: Vec<Step>,
+    max_entries: usize,
+    max_pages: usize,
+    pin_pages: usize,
+) -> Result<(), TestCaseError> {
+    let options = Options::default()
+        .max_entries(max_entries)
+        .max_bytes(max_pages * PAGE);
+    let (cache, world) = open(options, pin_pages * PAGE);
+    let mut held = Vec::<Handle<Pins>>::new();
+    let mut lookups = 0;
+    for step in steps {
+        match step {
+            Step::Get(pages, access, keep) => {
+                lookups += 1;
+                let wanted = world.arena.pages(pages.clone());
+                let Ok(handle) = try_get(&cache, pages.clone(), access) else {
+                    let in_use: BTreeMap<_, _> = held
+                        .iter()
+                        .map(|handle| (handle.serial, handle.range().len()))
+                        .collect();
+                    prop_assert!(in_use.values().sum::<usize>() + wanted.len() > world.pin_limit);
+                    continue;
+                };
+                prop_assert!(
+                    handle.range().start <= wanted.start && wanted.end <= handle.range().end
+                );
+                prop_assert!(handle.access().contains(access));
+                prop_assert_eq!(
+                    &handle.versions[pages.clone()],
+                    &world.versions()[pages.clone()]
+                );
+                if held.is_empty() && pages.len() <= max_pages {
+                    lookups += 1;
+                    prop_assert_eq!(
+                        try_get(&cache, pages, access).unwrap().serial,
+                        handle.serial
+                    );
+                }
+                held.extend(keep.then_some(handle));
+            }
+            Step::Release(which) if !held.is_empty() => drop(held.swap_remove(which % held.len())),
+            Step::Release(_) => {}
+            Step::Replace(pages) => world.replace(pages),
+            Step::Progress => _ = cache.progress(),
+            Step::Flush => cache.flush(),
+        }
+        let (statistics, live) = (cache.statistics(), world.live.lock().unwrap().clone());
+        prop_assert!(held.iter().all(|handle| live.contains_key(&handle.serial)));
+        prop_assert!(
+            statistics.entries <= max_entries && live.len() <= statistics.entries + held.len()
+        );
+        prop_assert!(!held.is_empty() || statistics.pinned_bytes <= max_pages * PAGE);
+        prop_assert_eq!(statistics.pinned_bytes, world.pinned_bytes());
+        prop_assert_eq!(statistics.hits + statistics.misses, lookups);
+    }
+    drop(held);
+    drop(cache);
+    prop_assert_eq!(world.pinned_bytes(), 0);
+    Ok(())
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(std::env::var("UMMUNOTIFY_SEED").map_or(1, |seed| seed.parse().unwrap())),
+        rng_seed: RngSeed::Fixed(seed()),
         failure_persistence: None,
         ..ProptestConfig::default()
     })]
@@ -160,45 +228,7 @@ proptest! {
         max_pages in 2..2 * PAGES,
         pin_pages in 6..3 * PAGES,
     ) {
-        let options = Options::default().max_entries(max_entries).max_bytes(max_pages * PAGE);
-        let (cache, world) = open(options, pin_pages * PAGE);
-        let mut held = Vec::<Handle<Pins>>::new();
-        let mut lookups = 0;
-        for step in steps {
-            match step {
-                Step::Get(pages, access, keep) => {
-                    lookups += 1;
-                    let wanted = world.arena.pages(pages.clone());
-                    let Ok(handle) = try_get(&cache, pages.clone(), access) else {
-                        let in_use: BTreeMap<_, _> = held.iter().map(|handle| (handle.serial, handle.range().len())).collect();
-                        prop_assert!(in_use.values().sum::<usize>() + wanted.len() > world.pin_limit);
-                        continue;
-                    };
-                    prop_assert!(handle.range().start <= wanted.start && wanted.end <= handle.range().end);
-                    prop_assert!(handle.access().contains(access));
-                    prop_assert_eq!(&handle.versions[pages.clone()], &world.versions()[pages.clone()]);
-                    if held.is_empty() && pages.len() <= max_pages {
-                        lookups += 1;
-                        prop_assert_eq!(try_get(&cache, pages, access).unwrap().serial, handle.serial);
-                    }
-                    held.extend(keep.then_some(handle));
-                }
-                Step::Release(which) if !held.is_empty() => drop(held.swap_remove(which % held.len())),
-                Step::Release(_) => {}
-                Step::Replace(pages) => world.replace(pages),
-                Step::Progress => _ = cache.progress(),
-                Step::Flush => cache.flush(),
-            }
-            let (statistics, live) = (cache.statistics(), world.live.lock().unwrap().clone());
-            prop_assert!(held.iter().all(|handle| live.contains_key(&handle.serial)));
-            prop_assert!(statistics.entries <= max_entries && live.len() <= statistics.entries + held.len());
-            prop_assert!(!held.is_empty() || statistics.pinned_bytes <= max_pages * PAGE);
-            prop_assert_eq!(statistics.pinned_bytes, world.pinned_bytes());
-            prop_assert_eq!(statistics.hits + statistics.misses, lookups);
-        }
-        drop(held);
-        drop(cache);
-        prop_assert_eq!(world.pinned_bytes(), 0);
+        play(steps, max_entries, max_pages, pin_pages)?;
     }
 }
 

@@ -78,11 +78,10 @@ proptest! {
         let all = touched(watched, &hits);
         let causes = hits.iter().fold(0, |causes, (_, cause)| causes | *cause as u32);
         let merged = all != touched(watched, &hits[..1]) || causes != hits[0].1 as u32;
-        prop_assert_eq!(report.hint(), Span { start: *all.first().unwrap(), end: all.last().unwrap() + 1 });
-        prop_assert_eq!(
-            report.flags(),
-            UMMUNOTIFY_EVENT_FLAG_HINT | causes | (u32::from(merged) * UMMUNOTIFY_EVENT_FLAG_MERGED)
-        );
+        let cover = Span { start: *all.first().unwrap(), end: all.last().unwrap() + 1 };
+        let merged_flag = u32::from(merged) * UMMUNOTIFY_EVENT_FLAG_MERGED;
+        prop_assert_eq!(report.hint(), cover);
+        prop_assert_eq!(report.flags(), UMMUNOTIFY_EVENT_FLAG_HINT | causes | merged_flag);
         prop_assert_eq!(
             report.condemns(watched),
             report.hint() == watched && causes != UMMUNOTIFY_CAUSE_PROTECTION
@@ -92,7 +91,8 @@ proptest! {
     #[test]
     fn recording_each_hit_twice_changes_nothing((watched, hits) in history()) {
         for kind in [Kind::Classic, Kind::Extended] {
-            prop_assert_eq!(merge_all(kind, watched, &hits.repeat(2)), merge_all(kind, watched, &hits));
+            let once = merge_all(kind, watched, &hits);
+            prop_assert_eq!(merge_all(kind, watched, &hits.repeat(2)), once);
         }
     }
 }

@@ -44,11 +44,20 @@ thread_local! {
     static LATEST_PIN: Cell<Option<(Range<usize>, Watch)>> = const { Cell::new(None) };
 }
 
+type Open = unsafe extern "C" fn(
+    u32,
+    *const c_char,
+    *const c_void,
+    usize,
+    u64,
+    *mut *mut fid,
+    *mut c_void,
+) -> c_int;
+
 symbols! {
     FABRIC: unsafe extern "C" fn(*mut c_void, *mut *mut fid_fabric, *mut c_void) -> c_int =
         "libfabric", c"fi_fabric";
-    OPEN: unsafe extern "C" fn(u32, *const c_char, *const c_void, usize, u64, *mut *mut fid, *mut c_void) -> c_int =
-        "libfabric", c"fi_open";
+    OPEN: Open = "libfabric", c"fi_open";
 }
 
 /// Every domain needs a fabric, so this is after libfabric has read its settings, which would undo

@@ -33,16 +33,33 @@ thread_local! {
     static FRESH: Cell<*mut ucs_rcache_region> = const { Cell::new(null_mut()) };
 }
 
+type Create = unsafe extern "C" fn(
+    *const ucs_rcache_params,
+    *const c_char,
+    *mut c_void,
+    *mut *mut ucs_rcache_t,
+) -> ucs_status_t;
+type Get = unsafe extern "C" fn(
+    *mut ucs_rcache_t,
+    usize,
+    usize,
+    usize,
+    usize,
+    usize,
+    *mut *mut ucs_rcache_region,
+) -> ucs_status_t;
+
 symbols! {
-    CREATE: unsafe extern "C" fn(*const ucs_rcache_params, *const c_char, *mut c_void, *mut *mut ucs_rcache_t) -> ucs_status_t =
-        "libucs", c"ucs_rcache_create";
-    GET: unsafe extern "C" fn(*mut ucs_rcache_t, usize, usize, usize, usize, usize, *mut *mut ucs_rcache_region) -> ucs_status_t =
-        "libucs", c"ucs_rcache_get";
-    PUT: unsafe extern "C" fn(*mut ucs_rcache_t, *mut ucs_rcache_region) = "libucs", c"ucs_rcache_region_put";
-    LOOKUP: unsafe extern "C" fn(*const c_void, usize) -> *mut ucs_rcache_region = "libucs", c"ucs_pgtable_lookup";
+    CREATE: Create = "libucs", c"ucs_rcache_create";
+    GET: Get = "libucs", c"ucs_rcache_get";
+    PUT: unsafe extern "C" fn(*mut ucs_rcache_t, *mut ucs_rcache_region) =
+        "libucs", c"ucs_rcache_region_put";
+    LOOKUP: unsafe extern "C" fn(*const c_void, usize) -> *mut ucs_rcache_region =
+        "libucs", c"ucs_pgtable_lookup";
     SET_EXTERNAL_EVENT: unsafe extern "C" fn(c_int) = "libucm", c"ucm_set_external_event";
     TEST_EVENTS: unsafe extern "C" fn(c_int) -> ucs_status_t = "libucm", c"ucm_test_events";
-    TEST_EXTERNAL_EVENTS: unsafe extern "C" fn(c_int) -> ucs_status_t = "libucm", c"ucm_test_external_events";
+    TEST_EXTERNAL_EVENTS: unsafe extern "C" fn(c_int) -> ucs_status_t =
+        "libucm", c"ucm_test_external_events";
     VM_MUNMAP: unsafe extern "C" fn(usize, usize) = "libucm", c"ucm_vm_munmap";
 }
 
@@ -169,9 +186,15 @@ macro_rules! forward {
     };
 }
 
-forward!(deregister => mem_dereg(cache: *mut ucs_rcache_t, region: *mut ucs_rcache_region) ADAPTER.untrack(key(region)));
-forward!(merge => merge(cache: *mut ucs_rcache_t, argument: *mut c_void, region: *mut ucs_rcache_region));
-forward!(dump => dump_region(cache: *mut ucs_rcache_t, region: *mut ucs_rcache_region, text: *mut c_char, size: usize));
+forward!(deregister => mem_dereg(
+    cache: *mut ucs_rcache_t, region: *mut ucs_rcache_region
+) ADAPTER.untrack(key(region)));
+forward!(merge => merge(
+    cache: *mut ucs_rcache_t, argument: *mut c_void, region: *mut ucs_rcache_region
+));
+forward!(dump => dump_region(
+    cache: *mut ucs_rcache_t, region: *mut ucs_rcache_region, text: *mut c_char, size: usize
+));
 
 /// # Safety
 ///

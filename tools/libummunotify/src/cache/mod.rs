@@ -110,7 +110,7 @@ impl<B: Backend> Cache<B> {
         self.core.flush();
     }
 
-    /// Polls readable when [`progress`](Self::progress) has work. `None` if the cache runs uncached.
+    /// Polls readable when [`progress`](Self::progress) has work. `None` if running uncached.
     pub fn fd(&self) -> Option<BorrowedFd<'_>> {
         let monitor = self.core.monitor.as_ref();
         monitor

@@ -156,8 +156,8 @@ TEST_F(verbs, memlock_limit_evicts_and_is_named)
 	for (int i = 0; i < 10; i++)
 		EXPECT_TRUE(cache_delivers(make_buffer(PRIVATE, SIZE).start, 'a'));
 	EXPECT_EQ(7, statistics().evictions);
-	EXPECT_EQ(ENOMEM, ummunotify_cache_get(cache, make_buffer(PRIVATE, 4 * SIZE).start, 4 * SIZE,
-					       0, &handle));
+	EXPECT_EQ(ENOMEM, ummunotify_cache_get(cache, make_buffer(PRIVATE, 4 * SIZE).start,
+					       4 * SIZE, 0, &handle));
 	EXPECT_NE(NULL, strstr(ummunotify_last_error(), "RLIMIT_MEMLOCK (ulimit -l) is 256 KiB"));
 	EXPECT_TRUE(cache_delivers(BUFFER, 'b'));
 }
@@ -251,7 +251,8 @@ TEST_F(container, runs_uncached_and_says_so_once)
 
 	must(!unshare(CLONE_NEWNS) && !mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL));
 	must(!chdir("/dev/infiniband") && !mount("empty", "/dev", "tmpfs", 0, NULL));
-	must(!mkdir("/dev/infiniband", 0755) && !mount(".", "/dev/infiniband", NULL, MS_BIND, NULL));
+	must(!mkdir("/dev/infiniband", 0755) &&
+	     !mount(".", "/dev/infiniband", NULL, MS_BIND, NULL));
 	must(variant->error == ENOENT || creat("/dev/ummunotify", 0600) >= 0);
 	must(!setuid(NOBODY));
 	domain = open_domain();
