@@ -46,7 +46,8 @@ $(library): $(rust_common) $(wildcard include/*.h include/uapi/linux/*.h)
 	tools/scripts/install-userspace library
 	touch $@
 
-$(out)/command.stamp: $(rust_common) $(shell find tools/adapters tools/cli tools/stacks -name '*.rs' -o -name '*.toml')
+$(out)/command.stamp: $(rust_common) \
+		$(shell find tools/adapters tools/cli tools/notices tools/stacks -name '*.rs' -o -name '*.toml')
 	tools/scripts/install-userspace command
 	touch $@
 

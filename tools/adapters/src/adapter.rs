@@ -12,9 +12,10 @@ use std::{
 };
 
 use ummunotify::{Monitor, Repeat, Watch};
+use ummunotify_notices::Notice;
 use ummunotify_stacks::Stack;
 
-use crate::{lock, notice::Notice, report, symbols};
+use crate::{lock, report, symbols};
 
 /// Names a registration, in whatever way its stack does.
 pub(crate) type Key = (usize, usize);

@@ -8,14 +8,15 @@ use std::{
     collections::{BTreeMap, HashMap},
     ops::Range,
     sync::{
-        LazyLock, Mutex, MutexGuard, OnceLock,
+        LazyLock, Mutex, MutexGuard, Once, OnceLock,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
 };
 
 use ummunotify::{Causes, Event, Monitor, Repeat, Watch};
+use ummunotify_notices::Notice;
 
-use crate::{lock, notice::Notice, report, verbs::MemoryRegion};
+use crate::{lock, report, verbs::MemoryRegion};
 
 #[derive(Default)]
 struct Ledger {
@@ -30,6 +31,7 @@ struct Ledger {
 
 static AUDIT: OnceLock<Option<(Monitor, Mutex<Ledger>)>> = OnceLock::new();
 static SAW_A_LOOKUP: AtomicBool = AtomicBool::new(false);
+static INCOMPLETE: Once = Once::new();
 
 thread_local! {
     /// The lookup in progress is known not to be a hit, or has been judged by an inner layer.
@@ -68,11 +70,16 @@ pub(crate) unsafe fn register(
     let pinned = unsafe { region.as_ref() };
     if let Some((region, (monitor, mut ledger))) = pinned.and_then(|region| Some((region, open()?)))
     {
-        if let Ok(watch) = monitor.watch(range.clone(), Repeat::Always) {
-            ledger.events.insert(watch.id(), Vec::new());
-            ledger
-                .regions
-                .insert((region.remote_key.into(), range.start), (range.end, watch));
+        match monitor.watch(range.clone(), Repeat::Always) {
+            Ok(watch) => {
+                ledger.events.insert(watch.id(), Vec::new());
+                ledger
+                    .regions
+                    .insert((region.remote_key.into(), range.start), (range.end, watch));
+            }
+            Err(error) => {
+                INCOMPLETE.call_once(|| report::say(&Notice::Incomplete(&error.to_string())))
+            }
         }
     }
     region

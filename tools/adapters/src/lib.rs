@@ -11,7 +11,6 @@
 mod adapter;
 mod audit;
 mod libfabric;
-mod notice;
 mod open_mpi;
 mod report;
 mod symbols;

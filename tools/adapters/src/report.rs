@@ -5,13 +5,12 @@
 use std::{
     env,
     ffi::c_int,
-    io::Write,
     sync::{LazyLock, Once, OnceLock},
 };
 
-use serde_json::json;
+use ummunotify_notices::{Notice, rank};
 
-use crate::{adapter::Adapter, audit, libfabric, notice::Notice, open_mpi, symbols::symbols, ucx};
+use crate::{adapter::Adapter, audit, libfabric, open_mpi, symbols::symbols, ucx};
 
 static ADAPTERS: [&Adapter; 3] = [&libfabric::ADAPTER, &ucx::ADAPTER, &open_mpi::ADAPTER];
 
@@ -27,35 +26,8 @@ pub(crate) fn is_set(variable: &str) -> bool {
     env::var_os(variable).is_some_and(|value| !value.is_empty() && value != "0")
 }
 
-fn rank() -> Option<u32> {
-    let variables = [
-        "OMPI_COMM_WORLD_RANK",
-        "PMIX_RANK",
-        "PMI_RANK",
-        "SLURM_PROCID",
-    ];
-    variables
-        .into_iter()
-        .find_map(|variable| env::var(variable).ok()?.parse().ok())
-}
-
-fn json_line(notice: &Notice) -> String {
-    let (kind, facts) = notice.facts();
-    let mut line = json!({"ummunotify": kind, "rank": rank(), "pid": std::process::id()});
-    for (name, value) in facts.as_object().into_iter().flatten() {
-        line[name] = value.clone();
-    }
-    format!("{line}\n")
-}
-
 pub(crate) fn say(notice: &Notice) {
-    let line = match rank() {
-        _ if is_set("UMMUNOTIFY_JSON") => json_line(notice),
-        Some(rank) => format!("ummunotify: rank {rank}: {notice}\n"),
-        None => format!("ummunotify: process {}: {notice}\n", std::process::id()),
-    };
-    // One write, so that the lines of different ranks do not mix.
-    let _ = std::io::stderr().write_all(line.as_bytes());
+    notice.say(is_set("UMMUNOTIFY_JSON"));
 }
 
 /// Says that this rank does not get what `ummunotify run` is for. Under `--strict`, ends it.

@@ -10,6 +10,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use ummunotify_notices::Notice;
 
 use crate::{
     Job, JobOptions,
@@ -19,7 +20,7 @@ use crate::{
 pub fn run(options: JobOptions, job: &Job) -> Result<ExitCode> {
     for (name, ours) in OWN_MONITORS_OFF {
         if let Some(theirs) = env::var_os(name).filter(|theirs| theirs != ours) {
-            eprintln!("ummunotify: overriding {name}={}", theirs.to_string_lossy());
+            Notice::Overriding(&format!("{name}={}", theirs.to_string_lossy())).say(job.json);
         }
     }
     execute(job, |command| {

@@ -22,7 +22,7 @@ use clap_complete::Shell;
     after_help = "\
 Examples:
   ummunotify check
-  ummunotify run -- mpirun -n 2 ./app"
+  mpirun -n 2 ummunotify run -- ./app"
 )]
 struct Arguments {
     #[command(subcommand)]
@@ -67,8 +67,10 @@ enum Action {
 The command replaces this process, so signals and the exit status are its own. If it cannot start,
 the status is 127 (not found), 126 (not executable) or 125.
 
+Put it after the launcher. Before Open MPI's mpirun, it reaches only the ranks on this node.
+
 Examples:
-  ummunotify run -- mpirun -n 2 ./app
+  mpirun -n 2 ummunotify run -- ./app
   srun ummunotify run --strict --report -- ./app")]
     Run {
         #[command(flatten)]
@@ -97,7 +99,7 @@ A stale hit used a range that had been unmapped. A suspect hit used one that had
 may or may not have replaced its pages. The job is not protected.
 
 Examples:
-  ummunotify audit -- mpirun -n 2 ./app
+  mpirun -n 2 ummunotify audit -- ./app
   srun ummunotify audit --json -- ./app 2>findings")]
     Audit {
         #[command(flatten)]

@@ -23,9 +23,10 @@ use std::{
 };
 
 use ummunotify::{Listener, Watch};
+use ummunotify_notices::Notice;
 
 use self::sys::{fi_ops_mem_monitor, fid, fid_fabric, fid_mem_monitor};
-use crate::{adapter::Adapter, audit, lock, notice::Notice, report, symbols::symbols};
+use crate::{adapter::Adapter, audit, lock, report, symbols::symbols};
 
 pub(crate) static ADAPTER: Adapter = Adapter::new(&ummunotify_stacks::LIBFABRIC);
 

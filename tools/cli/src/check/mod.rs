@@ -7,7 +7,9 @@ mod rdma;
 mod stacks;
 
 use std::{
-    io::{self, Write},
+    fs::File,
+    io::{self, LineWriter, Write},
+    os::fd::AsFd,
     process::ExitCode,
 };
 
@@ -38,7 +40,15 @@ impl From<Result<String>> for Finding {
     }
 }
 
+/// Keeps standard output for the report alone: UCX logs there as it loads and unloads.
+fn take_output() -> io::Result<impl Write> {
+    let original = io::stdout().as_fd().try_clone_to_owned()?;
+    rustix::stdio::dup2_stdout(io::stderr())?;
+    Ok(LineWriter::new(File::from(original)))
+}
+
 pub fn check(json: bool) -> Result<ExitCode> {
+    let mut output = take_output()?;
     let mut findings = vec![
         ("kernel", node::kernel()),
         ("module", node::module()),
@@ -56,7 +66,6 @@ pub fn check(json: bool) -> Result<ExitCode> {
     let rows = findings
         .iter()
         .map(|(name, finding)| (name, finding.parts()));
-    let mut output = io::stdout().lock();
     if json {
         let row =
             |(name, (status, detail))| json!({"name": name, "status": status, "detail": detail});

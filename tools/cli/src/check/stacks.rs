@@ -67,7 +67,7 @@ fn judge(stack: &Stack, version: Option<String>) -> Finding {
 }
 
 /// MPICH leaves caching to the library under it. Its relatives, such as MVAPICH, may not.
-fn mpich() -> Finding {
+fn mpich(found: &[(&Stack, Option<String>)]) -> Finding {
     let ask = |option, label| ask_tool(("mpichversion", option, label));
     let Some(version) = ask("--version", "MPICH Version:") else {
         return Finding::Ok("not found".into());
@@ -82,13 +82,27 @@ fn mpich() -> Finding {
             ));
         }
     };
-    Finding::Ok(format!("{version} on {}", stack.name))
+    let detail = format!("{version} on {}", stack.name);
+    if found
+        .iter()
+        .any(|(other, version)| other.name == stack.name && version.is_some())
+    {
+        Finding::Ok(detail)
+    } else {
+        Finding::Warning(format!(
+            "{detail}, which was not found; see what `ummunotify run --report` says of a job"
+        ))
+    }
 }
 
 pub(super) fn findings() -> impl Iterator<Item = (&'static str, Finding)> {
-    let stacks = PLACES.into_iter().map(|(stack, question, soname)| {
-        let version = ask_tool(question).or_else(|| ask_library(stack, soname));
-        (stack.name, judge(stack, version))
+    let found = PLACES.map(|(stack, question, soname)| {
+        (
+            stack,
+            ask_tool(question).or_else(|| ask_library(stack, soname)),
+        )
     });
-    stacks.chain([("MPICH", mpich())])
+    let mpich = ("MPICH", mpich(&found));
+    let stacks = found.map(|(stack, version)| (stack.name, judge(stack, version)));
+    stacks.into_iter().chain([mpich])
 }

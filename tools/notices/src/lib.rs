@@ -1,13 +1,20 @@
 // SPDX-License-Identifier: BSD-2-Clause
 
-//! Everything that a rank can tell its user, as a sentence and as JSON.
+//! Everything that a job can be told, as a sentence and as JSON.
 
-use std::{fmt, ops::Range};
+use std::{
+    env, fmt,
+    io::{self, Write},
+    ops::Range,
+    process,
+};
 
 use serde_json::{Value, json};
 use ummunotify::Causes;
 
-pub(crate) enum Notice<'a> {
+/// A message. `Documentation/mpi.rst` lists the kinds and their fields.
+#[allow(missing_docs)]
+pub enum Notice<'a> {
     Active {
         stack: &'a str,
         watches: u64,
@@ -30,12 +37,46 @@ pub(crate) enum Notice<'a> {
         stale: u64,
         suspect: u64,
     },
+    Incomplete(&'a str),
     Unaudited(&'a str),
 }
 
+/// This process's rank, if a launcher has given it one.
+pub fn rank() -> Option<u32> {
+    let variables = [
+        "OMPI_COMM_WORLD_RANK",
+        "PMIX_RANK",
+        "PMI_RANK",
+        "SLURM_PROCID",
+    ];
+    variables
+        .into_iter()
+        .find_map(|variable| env::var(variable).ok()?.parse().ok())
+}
+
 impl Notice<'_> {
+    /// Writes a line to standard error.
+    pub fn say(&self, as_json: bool) {
+        let line = match rank() {
+            _ if as_json => format!("{}\n", self.to_json()),
+            Some(rank) => format!("ummunotify: rank {rank}: {self}\n"),
+            None => format!("ummunotify: process {}: {self}\n", process::id()),
+        };
+        // One write, so that the lines of different ranks do not mix.
+        let _ = io::stderr().write_all(line.as_bytes());
+    }
+
+    fn to_json(&self) -> Value {
+        let (kind, facts) = self.facts();
+        let mut object = json!({"ummunotify": kind, "rank": rank(), "pid": process::id()});
+        for (name, value) in facts.as_object().into_iter().flatten() {
+            object[name] = value.clone();
+        }
+        object
+    }
+
     /// The kind, and an object of the facts that go with it.
-    pub(crate) fn facts(&self) -> (&'static str, Value) {
+    fn facts(&self) -> (&'static str, Value) {
         let hit = |range: &Range<usize>, causes: &Causes| {
             let address = format!("{:#x}", range.start);
             json!({"address": address, "length": range.len(), "cause": causes.to_string()})
@@ -72,6 +113,7 @@ impl Notice<'_> {
                 "audited",
                 json!({"hits": hits, "stale": stale, "suspect": suspect}),
             ),
+            Self::Incomplete(reason) => ("incomplete", json!({"reason": reason})),
             Self::Unaudited(reason) => ("unaudited", json!({"reason": reason})),
         }
     }
@@ -114,6 +156,7 @@ impl fmt::Display for Notice<'_> {
                 out,
                 "audit of libfabric's cache: {hits} hits, {stale} stale, {suspect} suspect"
             ),
+            Self::Incomplete(reason) => write!(out, "the audit is incomplete: {reason}"),
             Self::Unaudited(reason) => write!(out, "nothing was audited: {reason}"),
         }
     }
