@@ -7,7 +7,8 @@ export PREFIX ?= /usr/local
 export DESTDIR LIBDIR KDIR
 
 ifneq ($(filter install% uninstall%,$(MAKECMDGOALS)),)
-$(if $(filter /%,$(firstword $(PREFIX))),,$(error PREFIX must be an absolute path, not "$(PREFIX)"))
+absolute = $(if $(filter /%,$(firstword $($1))),,$(error $1 must be an absolute path, not "$($1)"))
+$(call absolute,PREFIX)$(if $(LIBDIR),$(call absolute,LIBDIR))
 endif
 
 .PHONY: module demo test lint soak mutants boots bench bench-mpi wrong-data docs bindings \
@@ -66,8 +67,8 @@ uninstall-module: ## Removes what `make install-module` installed
 deb: ## Debian packages, in build/deb
 	@tools/packaging/build
 
-deb-module: ## A package of the built module, for the one kernel release
-	@tools/packaging/module-package ummunotify.ko build/deb
+deb-module: ## A package of the built module for its one kernel release, in build/deb-module
+	@tools/packaging/module-package ummunotify.ko build/deb-module
 
 test-packages: ## Installs, uses and purges the packages on a clean node
 	@tools/scripts/test packages
