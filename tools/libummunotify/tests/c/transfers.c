@@ -11,11 +11,11 @@
 #include <ummunotify.h>
 
 #include "kselftest_harness.h"
+#include "lib/util.h"
 #include "../../../testlib/loopback.h"
 #include "../../../testlib/replace.h"
 
 #define SIZE ((size_t)64 << 10)
-#define NOBODY 65534
 
 static struct ibv_pd *domain;
 static struct loopback connection;
