@@ -14,7 +14,7 @@ ifneq ($(CONFIG_MMU_NOTIFIER),y)
 $(error This kernel was built without CONFIG_MMU_NOTIFIER, which ummunotify listens to)
 endif
 ifeq ($(wildcard $(objtree)/rust/libkernel.rmeta),)
-$(error This kernel tree has no Rust metadata; build with tools/kernel/build-module, which makes it)
+$(error This kernel tree has no Rust metadata; build with tools/packaging/module/build-module, which makes it)
 endif
 ummunotify-rustc := $(or $(shell $(RUSTC) --version 2>/dev/null),missing)
 ifneq ($(ummunotify-rustc),$(CONFIG_RUSTC_VERSION_TEXT))

@@ -16,22 +16,22 @@ endif
 
 module: ## ummunotify.ko, for the prepared kernel tree KDIR
 	@test -e "$(KDIR)/Makefile" || { echo "$(KDIR) is not a kernel tree; install the headers, or set KDIR." >&2; exit 1; }
-	$(MAKE) -C "$(KDIR)" M="$(CURDIR)" modules
+	$(MAKE) -C "$(KDIR)" M="$(CURDIR)" $$(tools/packaging/module/kernel-compiler "$(KDIR)") modules
 
 demo: ## A stale registration and its cure, on soft-RoCE in QEMU
 	@tools/vm/run --only demo -- ummunotify-demo
 
 test: ## The linters and all tests; SUITES="..." picks some
-	@tools/scripts/test $(SUITES)
+	@tools/tests/run $(SUITES)
 
 lint: ## The linters alone
-	@tools/scripts/test lint
+	@tools/tests/run lint
 
 soak: ## The long form of the stress tests, for MINUTES on each of KERNELS
-	@tools/scripts/soak $(MINUTES) $(KERNELS)
+	@tools/tests/soak $(MINUTES) $(KERNELS)
 
 mutants: ## Breaks the module in many ways, and checks that the tests notice
-	@tools/scripts/test mutants
+	@tools/tests/run mutants
 
 boots: ## Boots the guest BOOTS times
 	@for boot in $$(seq $(BOOTS)); do tools/vm/run --only demo -- ummunotify-demo >/dev/null && echo "boot $$boot passed" || exit; done
@@ -43,26 +43,26 @@ bench-mpi: ## MPI jobs without and with `ummunotify run`
 	@tools/bench/in-guest mpi
 
 wrong-data: ## Documentation/wrong-data.csv: wrong transfers on each MPI stack
-	tools/vm/run -- /ummunotify/tools/mpi-tests/table >wrong-data.new
+	tools/vm/run -- /ummunotify/tools/tests/mpi/table >wrong-data.new
 	mv wrong-data.new Documentation/wrong-data.csv
 
 docs: ## The manual, in build/html
-	tools/vm/enter tools/scripts/manual
+	tools/vm/enter Documentation/make-html
 
 bindings: ## The generated Rust bindings and C header
-	tools/vm/enter tools/scripts/bindings
+	tools/vm/enter tools/make-bindings
 
 install: ## The command, the adapters and the library, under DESTDIR and PREFIX
-	tools/scripts/install-userspace library command
+	tools/packaging/install-userspace library command
 
 install-module: ## The module that `make` built, with its udev rule and loading at boot
-	tools/kernel/install-module ummunotify.ko
+	tools/packaging/module/install-module ummunotify.ko
 
 uninstall: ## Removes what `make install` installed
-	tools/scripts/uninstall-userspace
+	tools/packaging/uninstall-userspace
 
 uninstall-module: ## Removes what `make install-module` installed
-	tools/kernel/install-module --remove
+	tools/packaging/module/install-module --remove
 
 deb: ## Debian packages, in build/deb
 	@tools/packaging/build
@@ -71,7 +71,7 @@ deb-module: ## A package of the built module for its one kernel release, in buil
 	@tools/packaging/module-package ummunotify.ko build/deb-module
 
 test-packages: ## Installs, uses and purges the packages on a clean node
-	@tools/scripts/test packages
+	@tools/tests/run packages
 
 clean: ## Removes what was built, but not the lab's cache
 	rm -rf build tools/target ummunotify.ko *.o *.mod *.mod.c *.rmeta .*.cmd .*.o Module.symvers modules.order

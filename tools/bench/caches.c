@@ -2,7 +2,7 @@
 /* bench-CACHE hits ENTRIES | threads | sends: the same work for every registration cache. */
 #include <pthread.h>
 
-#include "../testlib/registrations.h"
+#include "../tests/lib/registrations.h"
 #include "caches.h"
 #include "measure.h"
 

@@ -3,7 +3,7 @@
 #ifndef BENCH_CACHES_H
 #define BENCH_CACHES_H
 
-#include "../testlib/loopback.h"
+#include "../tests/lib/loopback.h"
 
 #define ACCESS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ)
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* $FI_MR_CACHE_MONITOR chooses the monitor. */
-#include "../testlib/fabric.h"
+#include "../tests/lib/fabric.h"
 #include "caches.h"
 
 const bool is_caching = true;

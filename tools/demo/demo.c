@@ -2,8 +2,8 @@
 /* Shows a stale registration sending the wrong bytes, and both cures. Fails if it cannot. */
 #include <ummunotify.h>
 
-#include "../testlib/loopback.h"
-#include "../testlib/replace.h"
+#include "../tests/lib/loopback.h"
+#include "../tests/lib/replace.h"
 
 #define PAGES 4
 #define PAGE ((size_t)getpagesize())

@@ -3,17 +3,15 @@
 
 out := $(CURDIR)/build/$(KERNEL)
 tree := /lab/$(KERNEL)/tree
-compiler := $(shell sed -n 's/^CONFIG_CC_VERSION_TEXT="\([^ ]*\) .*/\1/p' $(tree)/.config)
-toolchain := $(if $(findstring gcc,$(compiler)),CC=$(compiler),LLVM=1)
 
 .PHONY: all module programs
 all: module programs $(out)/initramfs
 
 module: | $(out)
-	$(MAKE) module KDIR=$(tree) MO=$(out) $(toolchain)
+	$(MAKE) module KDIR=$(tree) MO=$(out)
 
 programs:
-	$(MAKE) -f tools/programs.mk KSRC=/lab/$(KERNEL)/source $(PROGRAMS)
+	$(MAKE) -f tools/vm/programs.mk KSRC=/lab/$(KERNEL)/source $(PROGRAMS)
 
 $(out)/initramfs: tools/vm/make-initramfs tools/vm/guest/init | $(out)
 	$< /lab/$(KERNEL) $@

@@ -2,7 +2,7 @@
 
 //! The consumer's side of the ring.
 //!
-//! `tools/model` runs this file against the module's producer, whose diagram names the barriers.
+//! `tools/tests/model` runs this file against the module's producer, whose diagram names the barriers.
 //! Read-only memory allows only relaxed loads, so each acquire is a load and a fence.
 
 use super::atomic::{

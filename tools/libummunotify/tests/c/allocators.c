@@ -6,8 +6,8 @@
 #include <pthread.h>
 #include <ummunotify.h>
 
-#include "../../../testlib/loopback.h"
-#include "../../../testlib/replace.h"
+#include "../../../tests/lib/loopback.h"
+#include "../../../tests/lib/replace.h"
 
 #define THREADS 3
 #define LARGEST (2 << 20)

@@ -11,7 +11,7 @@
 #include <ummunotify.h>
 
 #include "kselftest_harness.h"
-#include "../../../testlib/replace.h"
+#include "../../../tests/lib/replace.h"
 
 #define PAGE ((size_t)4096)
 

@@ -12,8 +12,8 @@
 
 #include "kselftest_harness.h"
 #include "lib/util.h"
-#include "../../../testlib/loopback.h"
-#include "../../../testlib/replace.h"
+#include "../../../tests/lib/loopback.h"
+#include "../../../tests/lib/replace.h"
 
 #define SIZE ((size_t)64 << 10)
 

@@ -6,7 +6,7 @@
 #include <ummunotify.h>
 
 #include "kselftest_harness.h"
-#include "../../../testlib/replace.h"
+#include "../../../tests/lib/replace.h"
 
 #define LIBRARY "libummunotify.so.0"
 #define SIZE (1 << 20)

@@ -7,17 +7,17 @@ export CARGO_TERM_QUIET ?= $(if $(wildcard build/cargo),true,false)
 bin := build/bin
 out := build/programs
 library := $(out)/library.stamp
-rust_common := tools/Cargo.toml tools/Cargo.lock src/uapi.rs tools/scripts/install-userspace \
+rust_common := tools/Cargo.toml tools/Cargo.lock src/uapi.rs tools/packaging/install-userspace \
 	tools/libummunotify/Cargo.toml $(shell find tools/libummunotify/src -name '*.rs')
-headers := $(wildcard $(addsuffix /*.h,tools/testlib tools/bench selftests/lib include include/uapi/linux))
+headers := $(wildcard $(addsuffix /*.h,tools/tests/lib tools/bench selftests/lib include include/uapi/linux))
 
 CFLAGS := -O2 -g -pthread -Wall -Wextra -Werror -D_GNU_SOURCE -Iinclude -Iinclude/uapi -Iselftests \
 	-isystem $(KSRC)/tools/testing/selftests
 ours := -Lbuild/stage/usr/local/lib -lummunotify -libverbs
 
-loopback := tools/testlib/loopback.c
-replace := tools/testlib/replace.c
-counting := tools/testlib/registrations.c
+loopback := tools/tests/lib/loopback.c
+replace := tools/tests/lib/replace.c
+counting := tools/tests/lib/registrations.c
 library_tests := tools/libummunotify/tests/c
 mpis := openmpi mpich
 
@@ -39,20 +39,20 @@ selftests:
 	$(MAKE) -C selftests OUTPUT=$(CURDIR)/build/selftests
 	ln -sf ../../selftests/run $(bin)/ummunotify-selftests
 
-$(bin)/mpi-on: tools/mpi-tests/mpi-on $(bin)/no-teardown.so
+$(bin)/mpi-on: tools/tests/mpi/mpi-on $(bin)/no-teardown.so
 	cp $< $@
 
 $(library): $(rust_common) $(wildcard include/*.h include/uapi/linux/*.h)
-	tools/scripts/install-userspace library
+	tools/packaging/install-userspace library
 	touch $@
 
 $(out)/command.stamp: $(rust_common) \
 		$(shell find tools/adapters tools/cli tools/notices tools/stacks -name '*.rs' -o -name '*.toml')
-	tools/scripts/install-userspace command
+	tools/packaging/install-userspace command
 	touch $@
 
 $(out)/rust-tests.stamp: $(rust_common) $(shell find tools/libummunotify -name '*.rs')
-	tools/scripts/build-rust-tests $(CURDIR)/$(out)
+	tools/tests/build-rust-tests $(CURDIR)/$(out)
 	touch $@
 
 # program PATH, PREREQUISITES, LIBRARIES AND OPTIONS, COMPILER
@@ -75,9 +75,9 @@ allocators := $(library_tests)/allocators.c $(loopback) $(replace) $(library)
 $(call add,$(out)/allocators,$(allocators),$(ours))
 $(call add,$(out)/allocators-%,$(allocators),$(ours) -fsanitize=$$*)
 
-$(call add,$(bin)/mpi-stale-%,tools/mpi-tests/stale.c $(replace) $(counting),-rdynamic,mpicc.$$*)
-$(call add,$(out)/two-domains,tools/mpi-tests/two-domains.c $(replace) $(counting),-rdynamic -lfabric)
-$(foreach folder,$(out) $(bin),$(call add,$(folder)/%.so,tools/mpi-tests/%.c,-shared -fPIC))
+$(call add,$(bin)/mpi-stale-%,tools/tests/mpi/stale.c $(replace) $(counting),-rdynamic,mpicc.$$*)
+$(call add,$(out)/two-domains,tools/tests/mpi/two-domains.c $(replace) $(counting),-rdynamic -lfabric)
+$(foreach folder,$(out) $(bin),$(call add,$(folder)/%.so,tools/tests/mpi/%.c,-shared -fPIC))
 
 caches := tools/bench/caches.c $(loopback) $(counting)
 $(call add,$(bin)/bench-device,tools/bench/device.c selftests/lib/device.c selftests/lib/util.c)

@@ -6,14 +6,14 @@
 #![cfg(test)]
 
 #[rustfmt::skip]
-#[path = "../../libummunotify/src/monitor/consume.rs"]
+#[path = "../../../libummunotify/src/monitor/consume.rs"]
 mod consume;
 #[rustfmt::skip]
 #[allow(dead_code)]
-#[path = "../../../src/protocol/mod.rs"]
+#[path = "../../../../src/protocol/mod.rs"]
 mod protocol;
 #[rustfmt::skip]
-#[path = "../../../src/uapi.rs"]
+#[path = "../../../../src/uapi.rs"]
 mod uapi;
 
 mod merging;

@@ -3,9 +3,9 @@
 #include <pthread.h>
 #include <sched.h>
 
-#include "../testlib/fabric.h"
-#include "../testlib/registrations.h"
-#include "../testlib/replace.h"
+#include "../lib/fabric.h"
+#include "../lib/registrations.h"
+#include "../lib/replace.h"
 
 #define SIZE 65536
 

@@ -5,8 +5,8 @@
  */
 #include <mpi.h>
 
-#include "../testlib/registrations.h"
-#include "../testlib/replace.h"
+#include "../lib/registrations.h"
+#include "../lib/replace.h"
 
 #define SIZE (512 << 10)
 
