@@ -82,5 +82,11 @@ as_root() {
 	sudo "$@"
 }
 
-root_name=root-$(cat "$vm_dir"/setup/{packages,root,bootstrap.sh} | digest)
+# listed FILE: the packages in that list in setup/, on one line.
+listed() {
+	grep -v '^#' "$vm_dir/setup/$1" | tr -s ' ' '\n' | LC_ALL=C sort -u | xargs
+}
+
+# A root takes minutes to make, so only a change to its set of packages makes a new one.
+root_name=root-$(listed packages | digest)
 export root_name

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash
-# Makes Debian 13 systems on the host. Source it after lib.sh.
+# Makes Debian systems on the host. Source it after lib.sh.
 
 keyring=/usr/share/keyrings/debian-archive-keyring.gpg
 privilege=()
@@ -35,11 +35,16 @@ host_mirror() {
 		grep -E '^https?:' | head -n 1 || true
 }
 
-# bootstrap MMDEBSTRAP_OPTION...: prints the system as a tar archive.
+# bootstrap SUITE ARCHITECTURES MMDEBSTRAP_OPTION...: prints the system as a tar archive.
+#
+# SUITE is bullseye, bookworm or trixie. ARCHITECTURES are Debian's names, with commas between them
+# and the system's own first. Where the host cannot run that one, pass --variant=extract.
 bootstrap() {
-	local mirror proxy='' options=(--verbose --variant=apt --keyring="$keyring")
+	local suite=$1 mirror proxy=''
+	local options=(--verbose --variant=apt --keyring="$keyring" --architectures="$2")
+	shift 2
 	mapfile -t mirror < <(host_mirror)
 	eval "$(apt-config shell proxy Acquire::http::Proxy)"
 	[[ -z $proxy ]] || options+=(--aptopt="Acquire::http::Proxy \"$proxy\"")
-	"${privilege[@]}" mmdebstrap "${options[@]}" --dpkgopt=force-unsafe-io "$@" trixie - "${mirror[@]}"
+	"${privilege[@]}" mmdebstrap "${options[@]}" --dpkgopt=force-unsafe-io "$@" "$suite" - "${mirror[@]}"
 }
