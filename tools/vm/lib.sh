@@ -87,6 +87,11 @@ listed() {
 	grep -v '^#' "$vm_dir/setup/$1" | tr -s ' ' '\n' | LC_ALL=C sort -u | xargs
 }
 
+# root_of FILE: the name in the cache of the root with those packages.
 # A root takes minutes to make, so only a change to its set of packages makes a new one.
-root_name=root-$(listed packages | digest)
+root_of() {
+	echo "root-$(listed "$1" | digest)"
+}
+
+root_name=$(root_of packages)
 export root_name
