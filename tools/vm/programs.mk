@@ -47,7 +47,7 @@ $(library): $(rust_common) $(wildcard include/*.h include/uapi/linux/*.h)
 	touch $@
 
 $(out)/command.stamp: $(rust_common) \
-		$(shell find tools/adapters tools/cli tools/notices tools/stacks -name '*.rs' -o -name '*.toml')
+		$(shell find tools/adapters tools/cli tools/job -name '*.rs' -o -name '*.toml')
 	tools/packaging/install-userspace command
 	touch $@
 

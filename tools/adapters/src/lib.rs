@@ -6,19 +6,15 @@
 //! pinned, and its status word is checked on every lookup. Events serve only to unpin sooner. Until
 //! a process calls one of those functions, nothing here opens a file or starts a thread.
 //!
+//! Imports point one way: the two entry points that belong to no stack (`verbs` and `summary`) use
+//! `stacks`, and each stack uses `core` and no other stack.
+//!
 //! A panic in an `extern "C"` function aborts, and so never unwinds into a stack.
 
-mod adapter;
-mod audit;
-mod libfabric;
-mod open_mpi;
-mod report;
-mod symbols;
-mod ucx;
+mod core;
+mod coverage;
+#[cfg(test)]
+mod layout_tests;
+mod stacks;
+mod summary;
 mod verbs;
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

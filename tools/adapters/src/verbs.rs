@@ -7,18 +7,31 @@ use std::{
     ptr::null_mut,
 };
 
-use crate::{audit, libfabric, report, symbols::symbols};
+use crate::{
+    core::{adapter::Pinned, process, symbols::symbols},
+    coverage,
+    stacks::ADAPTERS,
+};
 
 /// `struct ibv_mr`.
 #[repr(C)]
 pub(crate) struct MemoryRegion {
-    _context: *mut c_void,
-    _domain: *mut c_void,
-    pub(crate) start: usize,
-    _length: usize,
-    _handle: u32,
-    _local_key: u32,
-    pub(crate) remote_key: u32,
+    pub(crate) context: *mut c_void,
+    pub(crate) pd: *mut c_void,
+    pub(crate) addr: usize,
+    pub(crate) length: usize,
+    pub(crate) handle: u32,
+    pub(crate) lkey: u32,
+    pub(crate) rkey: u32,
+}
+
+impl MemoryRegion {
+    fn pinned(&self) -> Pinned {
+        Pinned {
+            range: self.addr..self.addr.saturating_add(self.length),
+            remote_key: self.rkey,
+        }
+    }
 }
 
 symbols! {
@@ -35,28 +48,33 @@ unsafe extern "C" fn ibv_reg_mr_iova2(
     iova: u64,
     access: c_uint,
 ) -> *mut MemoryRegion {
-    let range = start..start.saturating_add(length);
-    let register = || {
-        // SAFETY: These are our caller's arguments.
-        REGISTER.get().map_or(null_mut(), |register| unsafe {
-            register(domain, start, length, iova, access)
-        })
+    let Some(register) = REGISTER.get() else {
+        return null_mut();
     };
-    if audit::is_on() {
-        // SAFETY: The closure returns null or a live region.
-        return unsafe { audit::register(range, register) };
+    if !process::is_audited() {
+        coverage::check();
     }
-    report::check_coverage();
-    libfabric::before_pin(range);
-    register()
+    for adapter in ADAPTERS {
+        adapter.before_pin(start..start.saturating_add(length));
+    }
+    // SAFETY: These are our caller's arguments.
+    let region = unsafe { register(domain, start, length, iova, access) };
+    // SAFETY: libibverbs returns null or a live region.
+    if let Some(pinned) = unsafe { region.as_ref() }.map(MemoryRegion::pinned) {
+        ADAPTERS
+            .iter()
+            .for_each(|adapter| adapter.after_pin(&pinned));
+    }
+    region
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ibv_dereg_mr(region: *mut MemoryRegion) -> c_int {
-    if audit::is_on() {
-        // SAFETY: Our caller passes a live region.
-        audit::deregister(unsafe { &*region });
-    }
+    // SAFETY: Our caller passes a live region.
+    let pinned = unsafe { &*region }.pinned();
+    ADAPTERS
+        .iter()
+        .for_each(|adapter| adapter.before_unpin(&pinned));
     // SAFETY: This is our caller's argument.
     unsafe { DEREGISTER.get().map_or(libc::ENOSYS, |real| real(region)) }
 }

@@ -10,7 +10,7 @@ use std::{
 use anyhow::Result;
 
 use crate::{
-    Format, JobOptions,
+    arguments::{Format, JobOptions},
     settings::{find_adapters, preload, settings},
 };
 

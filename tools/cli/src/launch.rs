@@ -10,11 +10,14 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use ummunotify_notices::Notice;
+use ummunotify_job::{
+    notices::Notice,
+    settings::{OWN_MONITORS_OFF, Switch},
+};
 
 use crate::{
-    Job, JobOptions,
-    settings::{OWN_MONITORS_OFF, find_adapters, preload, settings},
+    arguments::{Job, JobOptions},
+    settings::{find_adapters, preload, settings},
 };
 
 pub fn run(options: JobOptions, job: &Job) -> Result<ExitCode> {
@@ -26,7 +29,7 @@ pub fn run(options: JobOptions, job: &Job) -> Result<ExitCode> {
     execute(job, |command| {
         command
             .envs(settings(options))
-            .env_remove("UMMUNOTIFY_AUDIT")
+            .env_remove(Switch::Audit.variable())
     })
 }
 
@@ -36,7 +39,7 @@ pub fn audit(job: &Job) -> Result<ExitCode> {
         "FI_MR_CACHE_MONITOR=disabled leaves no cache to audit; unset it, and the other settings \
          of `ummunotify env`"
     );
-    execute(job, |command| command.env("UMMUNOTIFY_AUDIT", "1"))
+    execute(job, |command| command.envs([Switch::Audit.setting()]))
 }
 
 /// Rust's runtime changes this before `main`, and resets it for `exec`. The job should inherit it.
@@ -58,9 +61,10 @@ fn execute(job: &Job, set_up: impl FnOnce(&mut Command) -> &mut Command) -> Resu
     let mut command = Command::new(program);
     set_up(&mut command)
         .args(arguments)
-        .envs(job.json.then_some(("UMMUNOTIFY_JSON", "1")))
+        .envs(job.json.then_some(Switch::Json.setting()))
         .env("LD_PRELOAD", preload(&find_adapters()?));
-    // SAFETY: There is no fork, and the disposition is one that the process started with.
+    // SAFETY: `exec` does not fork, so the closure may call anything. A process starts with a
+    // signal ignored or at its default, so the disposition is no pointer to code.
     unsafe {
         command.pre_exec(|| {
             libc::signal(libc::SIGPIPE, INHERITED_SIGPIPE.load(Relaxed));

@@ -5,23 +5,16 @@
 use std::{env, ffi::OsString, os::unix::ffi::OsStrExt, path::PathBuf};
 
 use anyhow::{Context, Result, bail};
+use ummunotify_job::settings::{OWN_MONITORS_OFF, Switch};
 
-use crate::JobOptions;
+use crate::arguments::JobOptions;
 
 const ADAPTERS: &str = "libummunotify_adapters.so";
 
-/// These turn off each stack's own monitor. An adapter turns caching back on, so a stack that no
-/// adapter reaches runs uncached, and not stale.
-pub const OWN_MONITORS_OFF: [(&str, &str); 3] = [
-    ("FI_MR_CACHE_MONITOR", "disabled"),
-    ("UCX_MEM_MMAP_HOOK_MODE", "none"),
-    ("OMPI_MCA_memory", "^patcher"),
-];
-
 pub fn settings(options: JobOptions) -> Vec<(&'static str, &'static str)> {
     let mut settings = OWN_MONITORS_OFF.to_vec();
-    settings.extend(options.strict.then_some(("UMMUNOTIFY_STRICT", "1")));
-    settings.extend(options.report.then_some(("UMMUNOTIFY_REPORT", "1")));
+    settings.extend(options.strict.then_some(Switch::Strict.setting()));
+    settings.extend(options.report.then_some(Switch::Report.setting()));
     settings
 }
 

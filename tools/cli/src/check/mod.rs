@@ -2,6 +2,7 @@
 
 //! `check`: is this node ready?
 
+mod finding;
 mod node;
 mod rdma;
 mod stacks;
@@ -16,29 +17,8 @@ use std::{
 use anyhow::Result;
 use serde_json::json;
 
+use self::finding::Finding;
 use crate::settings::find_adapters;
-
-enum Finding {
-    Ok(String),
-    Warning(String),
-    Failed(String),
-}
-
-impl Finding {
-    fn parts(&self) -> (&'static str, &str) {
-        match self {
-            Self::Ok(detail) => ("ok", detail),
-            Self::Warning(detail) => ("warning", detail),
-            Self::Failed(detail) => ("failed", detail),
-        }
-    }
-}
-
-impl From<Result<String>> for Finding {
-    fn from(result: Result<String>) -> Self {
-        result.map_or_else(|error| Self::Failed(format!("{error:#}")), Self::Ok)
-    }
-}
 
 /// Keeps standard output for the report alone: UCX logs there as it loads and unloads.
 fn take_output() -> io::Result<impl Write> {

@@ -10,9 +10,9 @@ use rustix::{
     process::{Resource, getrlimit},
 };
 use ummunotify::{Causes, Monitor, Repeat};
-use ummunotify_stacks::Series;
+use ummunotify_job::stacks::Series;
 
-use super::Finding::{self, Failed, Warning};
+use super::finding::Finding::{self, Failed, Warning};
 
 const OLDEST_KERNEL: Series = Series(7, 2);
 

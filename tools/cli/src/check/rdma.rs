@@ -9,7 +9,7 @@ use std::{
 
 use rustix::fs::{Access, access};
 
-use super::Finding;
+use super::finding::Finding;
 
 fn entries(folder: impl AsRef<Path>) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
@@ -41,7 +41,7 @@ fn fault(device: &Path, name: &str) -> Option<String> {
     ))
 }
 
-/// One usable device will do, since adapters often have a port to spare.
+/// One usable device will do, since network cards often have a port to spare.
 pub(super) fn devices() -> Finding {
     let (mut usable, mut faults) = (Vec::new(), Vec::new());
     for device in entries("/sys/class/infiniband") {
@@ -57,7 +57,8 @@ pub(super) fn devices() -> Finding {
         Finding::Failed(faults.join(". "))
     } else {
         Finding::Failed(
-            "no device; load the adapter's driver, or add soft-RoCE with `rdma link add`".into(),
+            "no device; load the network card's driver, or add soft-RoCE with `rdma link add`"
+                .into(),
         )
     }
 }

@@ -8,9 +8,9 @@ use std::{
     ptr::NonNull,
 };
 
-use ummunotify_stacks::{LIBFABRIC, OPEN_MPI, Series, Stack, UCX};
+use ummunotify_job::stacks::{LIBFABRIC, OPEN_MPI, Series, Stack, UCX};
 
-use super::Finding;
+use super::finding::Finding;
 
 /// A command that describes a stack, and the start of the line that has the answer.
 type Question = (&'static str, &'static str, &'static str);
@@ -44,8 +44,8 @@ fn ask_tool((tool, option, label): Question) -> Option<String> {
 }
 
 fn ask_library(stack: &Stack, soname: &CStr) -> Option<String> {
-    // SAFETY: The names are C strings. The library is one that any job may load, and is never
-    // closed.
+    // SAFETY: The names are C strings, and the library's constructors are ones that any job runs.
+    // `read_version` gets the address of its own symbol, in a library that is never closed.
     unsafe {
         let library = NonNull::new(libc::dlopen(soname.as_ptr(), libc::RTLD_LAZY))?;
         let symbol = NonNull::new(libc::dlsym(library.as_ptr(), stack.version_symbol.as_ptr()))?;

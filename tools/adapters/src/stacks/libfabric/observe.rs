@@ -7,10 +7,12 @@ use std::{
     ptr::from_mut,
 };
 
-use super::sys::{
-    fi_info, fi_mr_attr, fi_ops_fabric, fi_ops_mr, fid, fid_domain, fid_fabric, fid_mr, iovec,
+use super::{
+    audit,
+    sys::{
+        fi_info, fi_mr_attr, fi_ops_fabric, fi_ops_mr, fid, fid_domain, fid_fabric, fid_mr, iovec,
+    },
 };
-use crate::audit;
 
 /// A changed copy of a table, through which the original can be found.
 #[repr(C)]
@@ -19,18 +21,31 @@ struct Wrapped<T> {
     original: T,
 }
 
+/// Puts a changed copy in the place of a table. The copy's `size` is the smaller of the original's
+/// and `T`'s, so that no caller looks for an operation that the copy lacks.
+///
 /// # Safety
 ///
-/// `*table` is null or a live table, at least as new as the one that we were built against.
+/// `T` is one of libfabric's tables: a `usize` that holds its size, and then optional functions.
+/// `*table` is null or a live one, of any release.
 unsafe fn wrap<T: Copy>(table: &mut *mut T, change: impl FnOnce(T) -> T) {
-    // SAFETY: The caller vouches for it.
-    if let Some(&original) = unsafe { table.as_ref() } {
-        let wrapped = Wrapped {
-            table: change(original),
-            original,
-        };
-        *table = from_mut(Box::leak(Box::new(wrapped))).cast();
+    if table.is_null() {
+        return;
     }
+    // SAFETY: Zeroes are a valid `T`. The original has as many bytes as its first word says, and
+    // no more than those, or than a `T` holds, are copied.
+    let original = unsafe {
+        let mut copy: T = std::mem::zeroed();
+        let size = size_of::<T>().min(*table.cast::<usize>());
+        (&raw mut copy).cast::<u8>().copy_from(table.cast(), size);
+        *(&raw mut copy).cast::<usize>() = size;
+        copy
+    };
+    let wrapped = Wrapped {
+        table: change(original),
+        original,
+    };
+    *table = from_mut(Box::leak(Box::new(wrapped))).cast();
 }
 
 /// # Safety
@@ -43,17 +58,14 @@ unsafe fn original<T: Copy>(table: *mut T) -> T {
 
 /// # Safety
 ///
-/// The fabric is open.
-pub(super) unsafe fn fabric(fabric: &mut fid_fabric) {
-    // SAFETY: An open fabric has a table, which starts with its size.
-    unsafe {
-        if (*fabric.ops).size >= size_of::<fi_ops_fabric>() {
-            wrap(&mut fabric.ops, |table| fi_ops_fabric {
-                domain: Some(open_domain),
-                ..table
-            });
-        }
-    }
+/// The fabric is open, and no other thread has it yet.
+pub(super) unsafe fn fabric(fabric: *mut fid_fabric) {
+    let observed = |table| fi_ops_fabric {
+        domain: Some(open_domain),
+        ..table
+    };
+    // SAFETY: An open fabric has a live table, and the caller vouches that we may replace it.
+    unsafe { wrap(&mut (*fabric).ops, observed) }
 }
 
 unsafe extern "C" fn open_domain(
@@ -160,17 +172,45 @@ unsafe extern "C" fn register_attributes(
     flags: u64,
     region: *mut *mut fid_mr,
 ) -> c_int {
-    // SAFETY: We are called through a wrapped table, and pass on our caller's arguments. If the
-    // union holds a dmabuf instead, that is larger than an iovec, and matches no registration.
+    // SAFETY: We are called through a wrapped table, and pass on our caller's arguments. Only the
+    // first two attributes are read, which every release has. If the union holds a dmabuf instead,
+    // that is larger than an iovec, and matches no registration.
     unsafe {
-        let given = attributes
-            .as_ref()
-            .filter(|attributes| attributes.iov_count != 0);
-        let first = given.map_or(std::ptr::null(), |attributes| {
-            attributes.__bindgen_anon_1.mr_iov
-        });
+        let first = if attributes.is_null() || (*attributes).iov_count == 0 {
+            std::ptr::null()
+        } else {
+            (*attributes).__bindgen_anon_1.mr_iov
+        };
         observe(domain, first, region, |real| {
             Some(real.regattr?(domain, attributes, flags, region))
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Wraps a table of so many words, and returns the words of the copy.
+    fn wrapped(words: usize) -> [usize; 4] {
+        let mut given = vec![7; words];
+        given[0] = size_of_val(&given[..]);
+        let mut table = given.as_mut_ptr().cast::<fi_ops_mr>();
+        // SAFETY: The table starts with its size, and its functions are never called. The copy is
+        // a live `fi_ops_mr`.
+        unsafe {
+            wrap(&mut table, |table| table);
+            std::mem::transmute(*table)
+        }
+    }
+
+    #[test]
+    fn a_newer_table_claims_only_what_was_copied() {
+        assert_eq!(wrapped(6), [32, 7, 7, 7]);
+    }
+
+    #[test]
+    fn an_older_table_is_not_read_past_its_end() {
+        assert_eq!(wrapped(2), [16, 7, 0, 0]);
     }
 }

@@ -9,7 +9,7 @@ use std::{
     sync::atomic::{AtomicPtr, Ordering::Relaxed},
 };
 
-use ummunotify_stacks::{Series, Stack};
+use ummunotify_job::stacks::{Series, Stack};
 
 /// A function or variable of another library. `T` is the type of its address.
 pub(crate) struct Symbol<T> {
@@ -48,9 +48,9 @@ impl<T: Copy> Symbol<T> {
 /// Declares symbols: `NAME: Type = "libname", c"symbol";`.
 macro_rules! symbols {
     ($($name:ident: $type:ty = $library:literal, $symbol:literal;)*) => {$(
-        static $name: $crate::symbols::Symbol<$type> = {
+        static $name: $crate::core::symbols::Symbol<$type> = {
             // SAFETY: Each type is written from the stack's own header.
-            unsafe { $crate::symbols::Symbol::new($library, $symbol) }
+            unsafe { $crate::core::symbols::Symbol::new($library, $symbol) }
         };
     )*};
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 
-//! What the adapters have in common: a monitor, a watch for each registration, and counts.
+//! A monitor for one stack, a watch for each of its registrations, and counts.
 
 use std::{
     collections::BTreeMap,
@@ -12,10 +12,9 @@ use std::{
 };
 
 use ummunotify::{Monitor, Repeat, Watch};
-use ummunotify_notices::Notice;
-use ummunotify_stacks::Stack;
+use ummunotify_job::{notices::Notice, stacks::Stack};
 
-use crate::{lock, report, symbols};
+use super::{locking::lock, process, symbols, voice};
 
 /// Names a registration, in whatever way its stack does.
 pub(crate) type Key = (usize, usize);
@@ -33,7 +32,7 @@ struct Registry {
     checks: u64,
 }
 
-pub(crate) struct Adapter {
+pub(crate) struct Watcher {
     stack: &'static Stack,
     /// Set once the stack makes a cache. An error says why the adapter cannot serve it.
     monitor: OnceLock<Result<Monitor, String>>,
@@ -44,7 +43,7 @@ pub(crate) struct Adapter {
     disowned: OnceLock<&'static str>,
 }
 
-impl Adapter {
+impl Watcher {
     pub(crate) const fn new(stack: &'static Stack) -> Self {
         Self {
             stack,
@@ -63,7 +62,7 @@ impl Adapter {
     /// The stack is making a cache. If this returns `None` the caller must keep it from caching.
     pub(crate) fn engage(&self) -> Option<&Monitor> {
         let monitor = self.monitor.get_or_init(|| {
-            report::note_process();
+            process::note_use();
             let (found, tested) = (symbols::series_of(self.stack), self.stack.tested);
             if found != Some(tested) {
                 let found = found.map_or("unknown".into(), |found| found.to_string());
@@ -108,7 +107,7 @@ impl Adapter {
     pub(crate) fn complain(&self, reason: &str) {
         let stack = self.stack.name;
         self.complained
-            .call_once(|| report::fall_short(&Notice::Uncached { stack, reason }));
+            .call_once(|| voice::fall_short(&Notice::Uncached { stack, reason }));
     }
 
     /// Call this before the range is pinned.

@@ -12,13 +12,28 @@ use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-use crate::{
-    adapter::{Adapter, Key},
-    audit,
+use ummunotify_job::{notices::Notice, stacks};
+
+use crate::core::{
+    adapter::Adapter,
+    process,
     symbols::symbols,
+    watcher::{Key, Watcher},
 };
 
-pub(crate) static ADAPTER: Adapter = Adapter::new(&ummunotify_stacks::OPEN_MPI);
+pub(super) struct OpenMpi;
+
+impl Adapter for OpenMpi {
+    fn is_engaged(&self) -> bool {
+        WATCHER.is_engaged()
+    }
+
+    fn summary(&self) -> Option<Notice<'_>> {
+        WATCHER.summary()
+    }
+}
+
+static WATCHER: Watcher = Watcher::new(&stacks::OPEN_MPI);
 
 static SAW_A_SEARCH: AtomicBool = AtomicBool::new(false);
 
@@ -33,12 +48,12 @@ type Visit = unsafe extern "C" fn(Registration, *mut c_void) -> c_int;
 /// `struct mca_rcache_base_resources_t`.
 #[repr(C)]
 #[derive(Clone, Copy)]
-struct Resources {
-    cache_name: *mut c_char,
-    context: *mut c_void,
-    registration_size: usize,
-    register: unsafe extern "C" fn(*mut c_void, usize, usize, Registration) -> c_int,
-    deregister: unsafe extern "C" fn(*mut c_void, Registration) -> c_int,
+pub(crate) struct Resources {
+    pub(crate) cache_name: *mut c_char,
+    pub(crate) reg_data: *mut c_void,
+    pub(crate) sizeof_reg: usize,
+    pub(crate) register_mem: unsafe extern "C" fn(*mut c_void, usize, usize, Registration) -> c_int,
+    pub(crate) deregister_mem: unsafe extern "C" fn(*mut c_void, Registration) -> c_int,
 }
 
 symbols! {
@@ -62,7 +77,7 @@ fn key(registration: Registration) -> Key {
 }
 
 fn is_dead(registration: Registration) -> bool {
-    ADAPTER.check(key(registration)) == Some(false)
+    WATCHER.check(key(registration)) == Some(false)
 }
 
 #[unsafe(no_mangle)]
@@ -80,7 +95,8 @@ unsafe extern "C" fn mca_rcache_base_module_create(
         .get()
         .zip(LEAVE_PINNED_PIPELINE.get())
         .zip(USED_MEM_HOOKS.get());
-    let Some(((leave_pinned, pipeline), used_hooks)) = settings.filter(|_| !audit::is_on()) else {
+    let Some(((leave_pinned, pipeline), used_hooks)) = settings.filter(|_| !process::is_audited())
+    else {
         return create(resources);
     };
     // SAFETY: Our caller passes a C string.
@@ -95,27 +111,27 @@ unsafe extern "C" fn mca_rcache_base_module_create(
             *used_hooks = before;
             module
         };
-        if kind.ends_with(b"gpusm") && ADAPTER.is_serving() {
+        if kind.ends_with(b"gpusm") && WATCHER.is_serving() {
             return create_without_hooks(resources);
         }
         if kind != b"grdma" {
             return create(resources);
         }
-        if ADAPTER.engage().is_some() {
+        if WATCHER.engage().is_some() {
             // This is what Open MPI does when it finds memory hooks.
             if *leave_pinned == UNDECIDED {
                 *leave_pinned = (!*pipeline).into();
             }
             let module = create_without_hooks(&Resources {
-                context: Box::into_raw(Box::new(*resources)).cast(),
-                register,
-                deregister,
+                reg_data: Box::into_raw(Box::new(*resources)).cast(),
+                register_mem: register,
+                deregister_mem: deregister,
                 ..*resources
             });
             if module.is_null() || sees_lookups() {
                 return module;
             }
-            ADAPTER.disown("its lookups bypass the adapter, as when it is linked with -Bsymbolic");
+            WATCHER.disown("its lookups bypass the adapter, as when it is linked with -Bsymbolic");
             DESTROY.get().map(|destroy| destroy(module));
         }
         (*leave_pinned, *pipeline) = (0, false);
@@ -136,24 +152,24 @@ unsafe extern "C" fn register(
     length: usize,
     registration: Registration,
 ) -> c_int {
-    let watch = ADAPTER.watch(start..start + length);
+    let watch = WATCHER.watch(start..start + length);
     // SAFETY: The context is the one that we gave, and the other arguments are Open MPI's.
     let result = unsafe {
         let original = &*original.cast::<Resources>();
-        (original.register)(original.context, start, length, registration)
+        (original.register_mem)(original.reg_data, start, length, registration)
     };
     if result == OPAL_SUCCESS {
-        ADAPTER.track(key(registration), watch);
+        WATCHER.track(key(registration), watch);
     }
     result
 }
 
 unsafe extern "C" fn deregister(original: *mut c_void, registration: Registration) -> c_int {
-    ADAPTER.untrack(key(registration));
+    WATCHER.untrack(key(registration));
     // SAFETY: The context is the one that we gave, and the registration is Open MPI's.
     unsafe {
         let original = &*original.cast::<Resources>();
-        (original.deregister)(original.context, registration)
+        (original.deregister_mem)(original.reg_data, registration)
     }
 }
 
@@ -196,12 +212,12 @@ unsafe extern "C" fn mca_rcache_base_vma_iterate(
         return OPAL_ERROR;
     };
     // Only evictions take partial overlaps, and those must meet dead registrations.
-    if partial_ok || !ADAPTER.is_serving() {
+    if partial_ok || !WATCHER.is_serving() {
         SAW_A_SEARCH.store(true, Relaxed);
         // SAFETY: These are our caller's arguments.
         return unsafe { iterate(tree, start, length, partial_ok, visit, context) };
     }
-    ADAPTER.sweep(evict);
+    WATCHER.sweep(evict);
     let mut lookup = Lookup {
         visit,
         context,

@@ -5,7 +5,8 @@
 //! libfabric subscribes to a range after it has pinned it, which leaves a window. So the watch is
 //! made in [`before_pin`], and `subscribe`, which follows on the same thread, adopts it.
 
-pub(crate) mod observe;
+mod audit;
+mod observe;
 #[rustfmt::skip]
 mod sys;
 
@@ -23,12 +24,55 @@ use std::{
 };
 
 use ummunotify::{Listener, Watch};
-use ummunotify_notices::Notice;
+use ummunotify_job::{notices::Notice, stacks};
 
 use self::sys::{fi_ops_mem_monitor, fid, fid_fabric, fid_mem_monitor};
-use crate::{adapter::Adapter, audit, lock, report, symbols::symbols};
+use crate::core::{
+    adapter::{Adapter, Pinned},
+    locking::lock,
+    process,
+    symbols::symbols,
+    voice,
+    watcher::Watcher,
+};
 
-pub(crate) static ADAPTER: Adapter = Adapter::new(&ummunotify_stacks::LIBFABRIC);
+pub(super) struct Libfabric;
+
+impl Adapter for Libfabric {
+    fn is_engaged(&self) -> bool {
+        WATCHER.is_engaged()
+    }
+
+    fn summary(&self) -> Option<Notice<'_>> {
+        if process::is_audited() {
+            audit::summary()
+        } else {
+            WATCHER.summary()
+        }
+    }
+
+    fn before_pin(&self, range: Range<usize>) {
+        if process::is_audited() {
+            audit::note_miss()
+        } else {
+            before_pin(range)
+        }
+    }
+
+    fn after_pin(&self, pinned: &Pinned) {
+        if process::is_audited() {
+            audit::watch(pinned);
+        }
+    }
+
+    fn before_unpin(&self, pinned: &Pinned) {
+        if process::is_audited() {
+            audit::forget(pinned);
+        }
+    }
+}
+
+static WATCHER: Watcher = Watcher::new(&stacks::LIBFABRIC);
 
 static IMPORTED: AtomicPtr<fid_mem_monitor> = AtomicPtr::new(null_mut());
 /// Whether libfabric has a cache on our monitor.
@@ -74,9 +118,9 @@ unsafe extern "C" fn fi_fabric(
     let result = FABRIC.get().map_or(-libc::ENOSYS, |real| unsafe {
         real(attributes, fabric, context)
     });
-    if result == 0 && audit::is_on() {
+    if result == 0 && process::is_audited() {
         // SAFETY: The fabric was just opened, and nobody else has it yet.
-        unsafe { observe::fabric(&mut **fabric) };
+        unsafe { observe::fabric(*fabric) };
     } else if result == 0 {
         IMPORT.call_once(import);
     }
@@ -98,7 +142,7 @@ unsafe extern "C" fn fi_open(
     let is_cache = unsafe { CStr::from_ptr(name) }
         .to_bytes()
         .eq_ignore_ascii_case(b"mr_cache");
-    let real = OPEN.get().filter(|_| !is_cache || audit::is_on());
+    let real = OPEN.get().filter(|_| !is_cache || process::is_audited());
     // SAFETY: These are our caller's arguments.
     real.map_or(-libc::ENOSYS, |real| unsafe {
         real(version, name, attributes, size, flags, object, context)
@@ -152,10 +196,10 @@ fn import() {
     }
     match env::var("FI_MR_CACHE_MONITOR") {
         _ if !imported => {
-            report::fall_short(&Notice::Unprotected("libfabric did not accept our monitor"))
+            voice::fall_short(&Notice::Unprotected("libfabric did not accept our monitor"))
         }
         Ok(other) if other != "disabled" => {
-            report::say(&Notice::Overriding(&format!("FI_MR_CACHE_MONITOR={other}")))
+            voice::say(&Notice::Overriding(&format!("FI_MR_CACHE_MONITOR={other}")))
         }
         _ => {}
     }
@@ -165,7 +209,7 @@ fn import() {
 /// `subscribe` then fails, and nothing is cached.
 extern "C" fn start(_: *mut fid_mem_monitor) -> c_int {
     STARTED.store(true, Ordering::Relaxed);
-    if let Some(ours) = ADAPTER.engage().filter(|ours| !ours.is_inherited()) {
+    if let Some(ours) = WATCHER.engage().filter(|ours| !ours.is_inherited()) {
         let mut sweeper = lock(&SWEEPER);
         // Without the thread, misses still sweep.
         *sweeper = sweeper
@@ -181,7 +225,7 @@ extern "C" fn stop(_: *mut fid_mem_monitor) {
 }
 
 extern "C" fn before_libfabric_ends() {
-    if ADAPTER.monitor().is_some() {
+    if WATCHER.monitor().is_some() {
         *lock(&SWEEPER) = None;
     }
     // Debug builds of libfabric insist on this. With a domain still open it would be unsafe.
@@ -195,7 +239,7 @@ extern "C" fn before_libfabric_ends() {
 /// Takes libfabric's cache lock.
 fn sweep() {
     let monitor = IMPORTED.load(Ordering::Acquire);
-    ADAPTER.sweep(|dead| {
+    WATCHER.sweep(|dead| {
         // SAFETY: The monitor is never freed, and libfabric filled in `import_ops` at the import.
         unsafe {
             if let Some(notify) = monitor
@@ -209,11 +253,11 @@ fn sweep() {
 }
 
 /// libfabric registers with its cache unlocked.
-pub(crate) fn before_pin(range: Range<usize>) {
+fn before_pin(range: Range<usize>) {
     if STARTED.load(Ordering::Relaxed) {
         sweep();
         let _ =
-            LATEST_PIN.try_with(|latest| latest.set(Some(range.clone()).zip(ADAPTER.watch(range))));
+            LATEST_PIN.try_with(|latest| latest.set(Some(range.clone()).zip(WATCHER.watch(range))));
     }
 }
 
@@ -227,18 +271,18 @@ extern "C" fn subscribe(_: *mut fid_mem_monitor, start: *const c_void, length: u
             (pinned.start <= start && start + length <= pinned.end).then_some(watch)
         });
     let result = if watch.is_some() { 0 } else { -libc::ENOSYS };
-    if watch.is_none() && length != 0 && ADAPTER.monitor().is_some() {
-        ADAPTER.complain("the provider does not pin through libibverbs");
+    if watch.is_none() && length != 0 && WATCHER.monitor().is_some() {
+        WATCHER.complain("the provider does not pin through libibverbs");
     }
     // libfabric unsubscribes after a failure too.
-    ADAPTER.track((start, length), watch);
+    WATCHER.track((start, length), watch);
     result
 }
 
 extern "C" fn unsubscribe(_: *mut fid_mem_monitor, start: *const c_void, length: usize) {
-    ADAPTER.untrack((start as usize, length));
+    WATCHER.untrack((start as usize, length));
 }
 
 extern "C" fn valid(_: *mut fid_mem_monitor, start: *const c_void, length: usize) -> bool {
-    ADAPTER.check((start as usize, length)) == Some(true)
+    WATCHER.check((start as usize, length)) == Some(true)
 }

@@ -8,15 +8,15 @@ use std::{
     collections::{BTreeMap, HashMap},
     ops::Range,
     sync::{
-        LazyLock, Mutex, MutexGuard, Once, OnceLock,
+        Mutex, MutexGuard, Once, OnceLock,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
 };
 
 use ummunotify::{Causes, Event, Monitor, Repeat, Watch};
-use ummunotify_notices::Notice;
+use ummunotify_job::notices::Notice;
 
-use crate::{lock, report, verbs::MemoryRegion};
+use crate::core::{adapter::Pinned, locking::lock, process, voice};
 
 #[derive(Default)]
 struct Ledger {
@@ -38,66 +38,54 @@ thread_local! {
     static SETTLED: Cell<bool> = const { Cell::new(false) };
 }
 
-pub(crate) fn is_on() -> bool {
-    static ON: LazyLock<bool> = LazyLock::new(|| report::is_set("UMMUNOTIFY_AUDIT"));
-    *ON
-}
-
 fn open() -> Option<(&'static Monitor, MutexGuard<'static, Ledger>)> {
     let (monitor, ledger) = AUDIT
         .get_or_init(|| {
-            report::note_process();
+            process::note_use();
             let monitor = Monitor::open()
-                .inspect_err(|error| report::say(&Notice::Unaudited(&error.to_string())));
+                .inspect_err(|error| voice::say(&Notice::Unaudited(&error.to_string())));
             Some((monitor.ok()?, Mutex::default()))
         })
         .as_ref()?;
     (!monitor.is_inherited()).then(|| (monitor, lock(ledger)))
 }
 
-/// # Safety
-///
-/// `pin` returns null or a live region.
-pub(crate) unsafe fn register(
-    range: Range<usize>,
-    pin: impl FnOnce() -> *mut MemoryRegion,
-) -> *mut MemoryRegion {
+/// The lookup in progress has to pin.
+pub(super) fn note_miss() {
     SETTLED.set(true);
-    let region = pin();
-    // Unlike a cache, this watches second. A pin can hit an earlier watch by breaking
-    // copy-on-write, and an audit had better overlook a narrow race than accuse wrongly.
-    // SAFETY: The caller vouches for it.
-    let pinned = unsafe { region.as_ref() };
-    if let Some((region, (monitor, mut ledger))) = pinned.and_then(|region| Some((region, open()?)))
-    {
-        match monitor.watch(range.clone(), Repeat::Always) {
-            Ok(watch) => {
-                ledger.events.insert(watch.id(), Vec::new());
-                ledger
-                    .regions
-                    .insert((region.remote_key.into(), range.start), (range.end, watch));
-            }
-            Err(error) => {
-                INCOMPLETE.call_once(|| report::say(&Notice::Incomplete(&error.to_string())))
-            }
-        }
-    }
-    region
 }
 
-pub(crate) fn deregister(region: &MemoryRegion) {
+/// Unlike a cache, the audit watches after the pin. A pin can invalidate an earlier watch by
+/// breaking copy-on-write, and an audit had better overlook a narrow race than accuse wrongly.
+pub(super) fn watch(pinned: &Pinned) {
+    let Some((monitor, mut ledger)) = open() else {
+        return;
+    };
+    match monitor.watch(pinned.range.clone(), Repeat::Always) {
+        Ok(watch) => {
+            ledger.events.insert(watch.id(), Vec::new());
+            ledger
+                .regions
+                .insert(key(pinned), (pinned.range.end, watch));
+        }
+        Err(error) => INCOMPLETE.call_once(|| voice::say(&Notice::Incomplete(&error.to_string()))),
+    }
+}
+
+pub(super) fn forget(pinned: &Pinned) {
     if let Some((_, mut ledger)) = open() {
-        if let Some((_, watch)) = ledger
-            .regions
-            .remove(&(region.remote_key.into(), region.start))
-        {
+        if let Some((_, watch)) = ledger.regions.remove(&key(pinned)) {
             ledger.events.remove(&watch.id());
         }
     }
 }
 
+fn key(pinned: &Pinned) -> (u64, usize) {
+    (pinned.remote_key.into(), pinned.range.start)
+}
+
 /// Runs one `fi_mr_reg`, which returns the key that it found and the range that it was asked for.
-pub(crate) fn lookup(call: impl FnOnce() -> Option<(u64, Range<usize>)>) {
+pub(super) fn lookup(call: impl FnOnce() -> Option<(u64, Range<usize>)>) {
     SAW_A_LOOKUP.store(true, Relaxed);
     SETTLED.set(false);
     let found = call();
@@ -137,7 +125,7 @@ fn judge_hit(key: u64, range: Range<usize>) -> Option<()> {
         .filter(overlaps)
         .map(|event| event.causes)
         .reduce(Causes::union)?;
-    report::say(&if causes.contains(Causes::UNMAPPED) {
+    voice::say(&if causes.contains(Causes::UNMAPPED) {
         ledger.stale += 1;
         Notice::Stale(range, causes)
     } else {
@@ -148,19 +136,16 @@ fn judge_hit(key: u64, range: Range<usize>) -> Option<()> {
     Some(())
 }
 
-pub(crate) fn report() {
+pub(super) fn summary() -> Option<Notice<'static>> {
     let has_pinned = AUDIT.get().is_some();
     if !has_pinned || !SAW_A_LOOKUP.load(Relaxed) {
         // Silence, or a count of no stale hits, would pass for a clean bill of health.
-        if has_pinned || report::is_running_mpi() {
-            let reason = "no memory was registered through both libfabric and libibverbs";
-            report::say(&Notice::Unaudited(reason));
-        }
-    } else if let Some((_, ledger)) = open() {
-        report::say(&Notice::Audited {
-            hits: ledger.hits,
-            stale: ledger.stale,
-            suspect: ledger.suspect,
-        });
+        let reason = "no memory was registered through both libfabric and libibverbs";
+        return (has_pinned || process::is_running_mpi()).then_some(Notice::Unaudited(reason));
     }
+    open().map(|(_, ledger)| Notice::Audited {
+        hits: ledger.hits,
+        stale: ledger.stale,
+        suspect: ledger.suspect,
+    })
 }

@@ -17,14 +17,29 @@ use std::{
     sync::OnceLock,
 };
 
+use ummunotify_job::{notices::Notice, stacks};
+
 use self::sys::{ucs_rcache_ops, ucs_rcache_params, ucs_rcache_region, ucs_rcache_t, ucs_status_t};
-use crate::{
-    adapter::{Adapter, Key},
-    audit,
+use crate::core::{
+    adapter::Adapter,
+    process,
     symbols::symbols,
+    watcher::{Key, Watcher},
 };
 
-pub(crate) static ADAPTER: Adapter = Adapter::new(&ummunotify_stacks::UCX);
+pub(super) struct Ucx;
+
+impl Adapter for Ucx {
+    fn is_engaged(&self) -> bool {
+        WATCHER.is_engaged()
+    }
+
+    fn summary(&self) -> Option<Notice<'_>> {
+        WATCHER.summary()
+    }
+}
+
+static WATCHER: Watcher = Watcher::new(&stacks::UCX);
 
 const VM_UNMAPPED: c_int = sys::UCM_EVENT_VM_UNMAPPED as c_int;
 
@@ -109,14 +124,15 @@ unsafe extern "C" fn ucs_rcache_create(
     };
     // SAFETY: Our caller's other arguments, with its parameters or a changed copy of them.
     let create = |parameters| unsafe { create(parameters, name, statistics, cache) };
-    if audit::is_on() {
+    if process::is_audited() {
         return create(parameters);
     }
-    let Some((_, set_external_event)) = ADAPTER.engage().zip(SET_EXTERNAL_EVENT.get()) else {
+    let Some((_, set_external_event)) = WATCHER.engage().zip(SET_EXTERNAL_EVENT.get()) else {
         // UCX then registers for each transfer.
         return sys::UCS_ERR_UNSUPPORTED;
     };
-    // SAFETY: This version of UCX has the layouts that we were built against.
+    // SAFETY: Our caller passes live parameters with a table, and `engage` has checked that this
+    // version of UCX has the layouts that we were built against.
     let (given, original) = unsafe { (*parameters, *(*parameters).ops) };
     if given.ucm_events & VM_UNMAPPED == 0 {
         // It caches something other than this process's memory.
@@ -155,7 +171,7 @@ unsafe extern "C" fn register(
 ) -> ucs_status_t {
     // SAFETY: The context is the one that we gave, and the region is live.
     let (wrapped, range) = unsafe { (&*wrapped.cast::<Wrapped>(), range_of(region)) };
-    let watch = ADAPTER.watch(range);
+    let watch = WATCHER.watch(range);
     let status = wrapped
         .original
         .mem_reg
@@ -164,7 +180,7 @@ unsafe extern "C" fn register(
             unsafe { real(wrapped.context, cache, argument, region, flags) }
         });
     if status == sys::UCS_OK {
-        ADAPTER.track(key(region), watch);
+        WATCHER.track(key(region), watch);
         FRESH.set(region);
     }
     status
@@ -188,7 +204,7 @@ macro_rules! forward {
 
 forward!(deregister => mem_dereg(
     cache: *mut ucs_rcache_t, region: *mut ucs_rcache_region
-) ADAPTER.untrack(key(region)));
+) WATCHER.untrack(key(region)));
 forward!(merge => merge(
     cache: *mut ucs_rcache_t, argument: *mut c_void, region: *mut ucs_rcache_region
 ));
@@ -217,10 +233,10 @@ unsafe extern "C" fn ucs_pgtable_lookup(
     table: *const c_void,
     address: usize,
 ) -> *mut ucs_rcache_region {
-    ADAPTER.sweep(evict);
+    WATCHER.sweep(evict);
     // SAFETY: These are our caller's arguments.
     let region = unsafe { LOOKUP.get().map_or(null_mut(), |real| real(table, address)) };
-    if !region.is_null() && ADAPTER.check(key(region)) == Some(false) {
+    if !region.is_null() && WATCHER.check(key(region)) == Some(false) {
         return null_mut();
     }
     region
@@ -240,7 +256,7 @@ unsafe extern "C" fn ucs_rcache_get(
     let Some((get, put)) = GET.get().zip(PUT.get()) else {
         return sys::UCS_ERR_UNSUPPORTED;
     };
-    ADAPTER.sweep(evict);
+    WATCHER.sweep(evict);
     loop {
         FRESH.set(null_mut());
         // SAFETY: These are our caller's arguments.
@@ -254,7 +270,7 @@ unsafe extern "C" fn ucs_rcache_get(
         }
         // SAFETY: In the version that we serve, a success stores a region and holds it.
         let (region, range) = unsafe { (*found, range_of(*found)) };
-        if ADAPTER.check(key(region)) != Some(false) {
+        if WATCHER.check(key(region)) != Some(false) {
             return status;
         }
         evict(range);
@@ -269,23 +285,29 @@ unsafe extern "C" fn ucs_rcache_get(
 
 /// Open MPI asks whether unmapping raises an event, and warns of corruption if not. It raises
 /// none, and the cache no longer needs one.
-fn test_events(
+///
+/// # Safety
+///
+/// `real` is one of UCX's two functions that test events.
+unsafe fn test_events(
     real: Option<unsafe extern "C" fn(c_int) -> ucs_status_t>,
     events: c_int,
 ) -> ucs_status_t {
-    if events == VM_UNMAPPED && ADAPTER.is_engaged() {
+    if events == VM_UNMAPPED && WATCHER.is_engaged() {
         return sys::UCS_OK;
     }
-    // SAFETY: It takes any events.
+    // SAFETY: The caller vouches for the function, which takes any events.
     real.map_or(sys::UCS_ERR_UNSUPPORTED, |real| unsafe { real(events) })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn ucm_test_events(events: c_int) -> ucs_status_t {
-    test_events(TEST_EVENTS.get(), events)
+    // SAFETY: It is one of the two.
+    unsafe { test_events(TEST_EVENTS.get(), events) }
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn ucm_test_external_events(events: c_int) -> ucs_status_t {
-    test_events(TEST_EXTERNAL_EVENTS.get(), events)
+    // SAFETY: It is one of the two.
+    unsafe { test_events(TEST_EXTERNAL_EVENTS.get(), events) }
 }

@@ -1,0 +1,14 @@
+// SPDX-License-Identifier: BSD-2-Clause
+
+//! One adapter for each stack. None of them uses another.
+
+mod libfabric;
+pub(crate) mod open_mpi;
+mod ucx;
+
+use crate::core::adapter::Adapter;
+
+/// An adapter registers by being listed here. A list needs no constructor, so it is ready even for
+/// a library that starts its stack before ours has been initialised.
+pub(crate) static ADAPTERS: [&dyn Adapter; 3] =
+    [&libfabric::Libfabric, &ucx::Ucx, &open_mpi::OpenMpi];

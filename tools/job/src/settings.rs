@@ -1,0 +1,48 @@
+// SPDX-License-Identifier: BSD-2-Clause
+
+//! The environment variables through which the command speaks to the adapters and the stacks.
+
+use std::env;
+
+/// These turn off each stack's own monitor. An adapter turns caching back on, so a stack that
+/// honours its setting and that no adapter reaches runs uncached, and not stale.
+pub const OWN_MONITORS_OFF: [(&str, &str); 3] = [
+    ("FI_MR_CACHE_MONITOR", "disabled"),
+    ("UCX_MEM_MMAP_HOOK_MODE", "none"),
+    ("OMPI_MCA_memory", "^patcher"),
+];
+
+/// An option of the command that reaches each rank as a variable.
+#[derive(Clone, Copy, Debug)]
+pub enum Switch {
+    /// `--strict`.
+    Strict,
+    /// `--report`.
+    Report,
+    /// `--json`.
+    Json,
+    /// The job runs under `ummunotify audit`.
+    Audit,
+}
+
+impl Switch {
+    /// The name of the variable.
+    pub fn variable(self) -> &'static str {
+        match self {
+            Self::Strict => "UMMUNOTIFY_STRICT",
+            Self::Report => "UMMUNOTIFY_REPORT",
+            Self::Json => "UMMUNOTIFY_JSON",
+            Self::Audit => "UMMUNOTIFY_AUDIT",
+        }
+    }
+
+    /// The variable and the value that turn it on.
+    pub fn setting(self) -> (&'static str, &'static str) {
+        (self.variable(), "1")
+    }
+
+    /// Whether this process's environment has it on.
+    pub fn is_on(self) -> bool {
+        env::var_os(self.variable()).is_some_and(|value| !value.is_empty() && value != "0")
+    }
+}
