@@ -1,30 +1,50 @@
 # SPDX-License-Identifier: GPL-2.0
 
-linux-before = $(shell test $$(($(VERSION) * 100 + $(PATCHLEVEL))) -lt $$(($1 * 100 + $2)) && echo y)
+obj-m := ummunotify.o
+clean-files := ummunotify-probes.h
 
-# These faults would otherwise surface as a page of errors about missing crates.
+# `make clean` reads this file too, without the kernel's configuration.
 ifeq ($(filter clean,$(MAKECMDGOALS))$(filter %.clean,$(MAKEFILE_LIST)),)
-ifeq ($(call linux-before,7,2),y)
-$(error This is Linux $(VERSION).$(PATCHLEVEL), and ummunotify needs 7.2 or later)
-endif
-ifneq ($(CONFIG_RUST),y)
-$(error This kernel was built without CONFIG_RUST, so it cannot load a module written in Rust)
-endif
+
 ifneq ($(CONFIG_MMU_NOTIFIER),y)
 $(error This kernel was built without CONFIG_MMU_NOTIFIER, which ummunotify listens to)
 endif
-ifeq ($(wildcard $(objtree)/rust/libkernel.rmeta),)
-$(error This kernel tree has no Rust metadata; build with tools/packaging/module/build-module, which makes it)
-endif
-ummunotify-rustc := $(or $(shell $(RUSTC) --version 2>/dev/null),missing)
-ifneq ($(ummunotify-rustc),$(CONFIG_RUSTC_VERSION_TEXT))
-$(error This kernel needs "$(CONFIG_RUSTC_VERSION_TEXT)" but $(RUSTC) is "$(ummunotify-rustc)", so set RUSTC to the former)
-endif
+ifeq ($(CONFIG_X86_64)$(if $(CONFIG_CPU_BIG_ENDIAN),,$(CONFIG_ARM64)),)
+$(error This kernel is not for x86-64 or little-endian arm64, which are all that ummunotify serves)
 endif
 
-obj-m := ummunotify.o
+# Why the rust back end cannot be built here. The kernel crate changes with each series.
+ummunotify-series := $(VERSION).$(PATCHLEVEL)
+ifneq ($(CONFIG_RUST),y)
+ummunotify-obstacle := this kernel was built without CONFIG_RUST
+else ifeq ($(filter 7.2 7.3,$(ummunotify-series)),)
+ummunotify-obstacle := this is Linux $(ummunotify-series) and the rust back end is for 7.2 and 7.3
+else ifeq ($(wildcard $(objtree)/rust/libkernel.rmeta),)
+ummunotify-obstacle := this kernel tree has no Rust metadata
+else ifneq ($(shell $(RUSTC) --version 2>/dev/null),$(CONFIG_RUSTC_VERSION_TEXT))
+ummunotify-obstacle := this kernel needs "$(CONFIG_RUSTC_VERSION_TEXT)" and RUSTC is not that
+endif
 
-# For src/os/compat.rs.
-ifeq ($(call linux-before,7,3),y)
-rustflags-y += --cfg before_linux_7_3
+ummunotify-asked := $(if $(filter environment,$(origin BACKEND)),,$(BACKEND))
+ummunotify-backend := $(or $(ummunotify-asked),$(if $(ummunotify-obstacle),portable,rust))
+
+ifeq ($(ummunotify-backend),rust)
+ifneq ($(ummunotify-obstacle),)
+$(error The rust back end cannot be built, because $(ummunotify-obstacle))
+endif
+# For src/os/rust/compat.rs.
+rustflags-y += $(if $(filter 7.2,$(ummunotify-series)),--cfg before_linux_7_3)
+else ifeq ($(ummunotify-backend),portable)
+# This file may be a link in an output folder.
+ummunotify-top := $(dir $(realpath $(lastword $(MAKEFILE_LIST))))
+include $(ummunotify-top)src/os/portable/glue/Kbuild
+else
+$(error There is no back end "$(BACKEND)"; choose rust or portable)
+endif
+
+ifneq ($(filter %/Makefile.build,$(MAKEFILE_LIST)),)
+ummunotify-reason := $(if $(ummunotify-asked),as asked,$(if $(ummunotify-obstacle),because $(ummunotify-obstacle),which this kernel supports))
+$(info ummunotify: building the $(ummunotify-backend) back end, $(ummunotify-reason))
+endif
+
 endif

@@ -11,12 +11,14 @@ absolute = $(if $(filter /%,$(firstword $($1))),,$(error $1 must be an absolute 
 $(call absolute,PREFIX)$(if $(LIBDIR),$(call absolute,LIBDIR))
 endif
 
-.PHONY: module demo test lint soak mutants boots bench bench-mpi wrong-data docs bindings \
+.PHONY: module prebuilt demo test lint soak mutants boots bench bench-mpi wrong-data docs bindings \
 	install install-module uninstall uninstall-module deb deb-module test-packages clean help
 
-module: ## ummunotify.ko, for the prepared kernel tree KDIR
-	@test -e "$(KDIR)/Makefile" || { echo "$(KDIR) is not a kernel tree; install the headers, or set KDIR." >&2; exit 1; }
-	$(MAKE) -C "$(KDIR)" M="$(CURDIR)" $$(tools/packaging/module/kernel-compiler "$(KDIR)") modules
+module: ## ummunotify.ko, for the kernel tree KDIR; BACKEND=rust or portable overrides the choice
+	+@sh tools/packaging/module/kbuild "$(KDIR)" "$(MO)"
+
+prebuilt: ## The Rust code, compiled ahead of time, so that the portable back end needs no rustc
+	@sh tools/packaging/module/prebuild $(TARGETS)
 
 demo: ## A stale registration and its cure, on soft-RoCE in QEMU
 	@tools/vm/run --only demo -- ummunotify-demo
@@ -75,6 +77,7 @@ test-packages: ## Installs, uses and purges the packages on a clean node
 
 clean: ## Removes what was built, but not the lab's cache
 	rm -rf build tools/target ummunotify.ko *.o *.mod *.mod.c *.rmeta .*.cmd .*.o Module.symvers modules.order
+	rm -f ummunotify-probes.h .*.d src/os/portable/glue/*.o src/os/portable/glue/.*.cmd
 
 help: ## This list
 	@sed -n 's/^\([a-z-]*\): ## /\1\t/p' Makefile | expand -t 18

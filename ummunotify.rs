@@ -2,58 +2,65 @@
 
 //! Tells userspace when the pages behind its address ranges are replaced.
 //!
-//! Data flows one way: [`ioctl`] and [`batch`] add watches to a file's [`queue`], the address
-//! space's notifier records hits there through [`monitor`], and events leave by [`read`] or by the
-//! ring that [`mapping`] exposes. [`protocol`] holds the rules shared with userspace, free of
-//! kernel types. [`os`] wraps the C facilities, and holds all the `unsafe` code.
+//! Imports point one way. [`file`] has the system calls, and [`engine`] the watches and their
+//! events. [`os`] wraps the kernel, and holds all the `unsafe` code. [`protocol`] has the rules
+//! that are shared with userspace.
+//!
+//! Data flows one way too: from an ioctl to the watches, from the notifier to the queue, and from
+//! the queue to `read()` or the mapped ring.
 //!
 //! # Lock order
 //!
-//! 1. `Users::accounts` and `Tables::free_slots`: mutexes, never held together. Both are held
+//! 1. `Users::accounts` and `StatusTable::free_slots`: mutexes, never held together. Both are held
 //!    across allocations, which may enter reclaim. Neither is held across a user copy.
 //! 2. The memory manager's locks, under which the notifier and the `mmap` hooks run.
 //! 3. `Monitor::queue`: a spinlock. Under it there is no allocation, user copy or sleeping
 //!    destructor, because each of those can call the notifier.
 
+#![cfg_attr(portable, no_std)]
 #![deny(unsafe_code)]
 #![deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used)]
 
-#[path = "src/batch.rs"]
-mod batch;
-#[path = "src/file.rs"]
+#[path = "src/engine/mod.rs"]
+mod engine;
+#[path = "src/file/mod.rs"]
 mod file;
-#[path = "src/ioctl.rs"]
-mod ioctl;
-#[path = "src/limits.rs"]
-mod limits;
-#[path = "src/mapping.rs"]
-mod mapping;
-#[path = "src/monitor.rs"]
-mod monitor;
 #[allow(unsafe_code)]
 #[path = "src/os/mod.rs"]
 mod os;
 #[path = "src/protocol/mod.rs"]
 mod protocol;
-#[path = "src/queue.rs"]
-mod queue;
-#[path = "src/read.rs"]
-mod read;
-#[path = "src/tables.rs"]
-mod tables;
 #[path = "src/uapi.rs"]
 mod uapi;
-#[path = "src/watch.rs"]
-mod watch;
 
-use kernel::prelude::*;
+#[cfg(not(portable))]
+use kernel::prelude::{module, ThisModule};
 
 use crate::{
+    engine::limits::{Limits, Users},
     file::OpenFile,
-    limits::{Limits, Users},
-    os::{compat::parameter, device::Registration},
+    os::{error::Result, Registration},
 };
 
+struct Ummunotify {
+    _device: Registration<OpenFile>,
+}
+
+impl Ummunotify {
+    /// Takes the module's parameters.
+    fn load(watches: u64, files: u64, pages: u64) -> Result<Self> {
+        let users = Users::new(Limits {
+            watches,
+            files,
+            pages,
+        })?;
+        Ok(Self {
+            _device: Registration::new(c"ummunotify", 0o666, users)?,
+        })
+    }
+}
+
+#[cfg(not(portable))]
 module! {
     type: Ummunotify,
     name: "ummunotify",
@@ -76,20 +83,16 @@ module! {
     },
 }
 
-struct Ummunotify {
-    _device: Registration<OpenFile>,
-}
-
+#[cfg(not(portable))]
 impl kernel::Module for Ummunotify {
-    fn init(_module: &'static ThisModule) -> Result<Self> {
-        let limits = Limits {
-            watches: parameter(&module_parameters::max_user_watches),
-            files: parameter(&module_parameters::max_user_files),
-            pages: parameter(&module_parameters::max_user_pages),
-        };
-        let users = Users::new(limits.or_defaults())?;
-        Ok(Self {
-            _device: Registration::new(c"ummunotify", 0o666, users)?,
-        })
+    fn init(_module: &'static ThisModule) -> kernel::error::Result<Self> {
+        Ok(Self::load(
+            os::parameter(&module_parameters::max_user_watches),
+            os::parameter(&module_parameters::max_user_files),
+            os::parameter(&module_parameters::max_user_pages),
+        )?)
     }
 }
+
+#[cfg(portable)]
+os::entry_points!(Ummunotify, OpenFile, engine::watcher::Monitor);

@@ -14,12 +14,14 @@ use core::{
     ptr::{self, null_mut},
 };
 
-use kernel::{bindings, prelude::*, task::might_sleep};
-
+use super::{
+    backend::{boxed, tree, yield_cpu, Boxed},
+    error::{Result, EINVAL},
+};
 use crate::protocol::event::Span;
 
 // The interval tree stores addresses as `unsigned long`.
-static_assert!(usize::BITS == u64::BITS);
+const _: () = assert!(usize::BITS == u64::BITS);
 
 /// As `RB_CLEAR_NODE` does, marks a node that is in no tree. This cannot be a parent pointer.
 const NOT_IN_TREE: usize = usize::MAX;
@@ -27,8 +29,8 @@ const NOT_IN_TREE: usize = usize::MAX;
 #[repr(C)]
 struct Node<T> {
     /// First, so that its address, and that of its `rb`, are the node's.
-    by_span: bindings::interval_tree_node,
-    by_key: bindings::rb_node,
+    by_span: tree::interval_tree_node,
+    by_key: tree::rb_node,
     key: u64,
     previous: *mut Node<T>,
     next: *mut Node<T>,
@@ -36,7 +38,7 @@ struct Node<T> {
 }
 
 impl<T> Node<T> {
-    fn from_key_link(link: *mut bindings::rb_node) -> *mut Self {
+    fn from_key_link(link: *mut tree::rb_node) -> *mut Self {
         link.wrapping_byte_sub(offset_of!(Self, by_key)).cast()
     }
 }
@@ -46,7 +48,7 @@ impl<T> Node<T> {
 /// # Invariants
 ///
 /// The node is marked [`NOT_IN_TREE`], and its queue links are null.
-pub(crate) struct Item<T>(KBox<Node<T>>);
+pub(crate) struct Item<T>(Boxed<Node<T>>);
 
 impl<T> Item<T> {
     /// The size of the allocation.
@@ -57,20 +59,25 @@ impl<T> Item<T> {
         if span.start >= span.end {
             return Err(EINVAL);
         }
-        let mut by_span: bindings::interval_tree_node = pin_init::zeroed();
+        let mut by_span = tree::interval_tree_node::default();
         by_span.rb.__rb_parent_color = NOT_IN_TREE;
         by_span.start = span.start as usize;
         by_span.last = span.end as usize - 1;
         let node = Node {
             by_span,
-            by_key: pin_init::zeroed(),
+            by_key: Default::default(),
             key,
             previous: null_mut(),
             next: null_mut(),
             value,
         };
         // INVARIANT: Set just above.
-        Ok(Self(KBox::new(node, GFP_KERNEL_ACCOUNT)?))
+        Ok(Self(boxed(node)?))
+    }
+
+    /// An item that is only ever looked up by its key.
+    pub(crate) fn keyed(key: u64, value: T) -> Result<Self> {
+        Self::new(key, Span { start: 0, end: 1 }, value)
     }
 
     pub(crate) fn value(&mut self) -> &mut T {
@@ -82,13 +89,13 @@ impl<T> Item<T> {
 ///
 /// # Invariants
 ///
-/// - `by_key` owns `len` nodes, each from a `KBox`. `by_span` and the queue link only those.
+/// - `by_key` owns `len` nodes, each from a `Boxed`. `by_span` and the queue link only those.
 /// - A node is in `by_span` unless it is marked [`NOT_IN_TREE`].
 /// - The queue runs from `front` to `back` with null ends. Other nodes have null queue links.
 /// - No armed item overlaps `gap`.
 pub(crate) struct Index<T> {
-    by_key: bindings::rb_root,
-    by_span: bindings::rb_root_cached,
+    by_key: tree::rb_root,
+    by_span: tree::rb_root_cached,
     gap: Span,
     front: *mut Node<T>,
     back: *mut Node<T>,
@@ -104,8 +111,8 @@ impl<T> Index<T> {
     pub(crate) fn new() -> Self {
         // INVARIANT: There are no nodes.
         Self {
-            by_key: pin_init::zeroed(),
-            by_span: pin_init::zeroed(),
+            by_key: Default::default(),
+            by_span: Default::default(),
             gap: Span::default(),
             front: null_mut(),
             back: null_mut(),
@@ -128,12 +135,12 @@ impl<T> Index<T> {
         let Err((parent, link)) = self.search(item.0.key) else {
             return Err(item);
         };
-        let node = KBox::into_raw(item.0);
+        let node = Boxed::into_raw(item.0);
         // SAFETY: `search` found this empty link of `parent`, and the tree has not changed since.
         // INVARIANT: The tree owns the node now. As an `Item`, it was neither armed nor queued.
         unsafe {
-            bindings::rb_link_node(&raw mut (*node).by_key, parent, link);
-            bindings::rb_insert_color(&raw mut (*node).by_key, &mut self.by_key);
+            tree::rb_link_node(&raw mut (*node).by_key, parent, link);
+            tree::rb_insert_color(&raw mut (*node).by_key, &mut self.by_key);
         }
         self.len += 1;
         Ok(Entry { index: self, node })
@@ -163,13 +170,12 @@ impl<T> Index<T> {
         }
         let (start, last) = (span.start as usize, span.end as usize - 1);
         // SAFETY: By the invariants the tree is valid.
-        let mut next =
-            unsafe { bindings::interval_tree_iter_first(&mut self.by_span, start, last) };
+        let mut next = unsafe { tree::interval_tree_iter_first(&mut self.by_span, start, last) };
         while !next.is_null() {
             let node = next.cast();
             // SAFETY: `next` is in the tree. Its successor stays there during the visit, because
             // an entry can take only its own node out.
-            next = unsafe { bindings::interval_tree_iter_next(next, start, last) };
+            next = unsafe { tree::interval_tree_iter_next(next, start, last) };
             visit(Entry { index: self, node });
         }
     }
@@ -178,7 +184,7 @@ impl<T> Index<T> {
     fn search(
         &mut self,
         key: u64,
-    ) -> Result<*mut Node<T>, (*mut bindings::rb_node, *mut *mut bindings::rb_node)> {
+    ) -> Result<*mut Node<T>, (*mut tree::rb_node, *mut *mut tree::rb_node)> {
         let mut parent = null_mut();
         let mut link = &raw mut self.by_key.rb_node;
         // SAFETY: `link` is the root's or a node's, and by the invariants leads to a node or null.
@@ -198,7 +204,7 @@ impl<T> Index<T> {
 
     /// If no armed item overlaps `span`, remembers the whole gap around it and returns true.
     fn find_gap(&mut self, span: Span) -> bool {
-        type Interval = bindings::interval_tree_node;
+        type Interval = tree::interval_tree_node;
         let mut gap = Span {
             start: 0,
             end: u64::MAX,
@@ -232,14 +238,14 @@ impl<T> Drop for Index<T> {
     /// May sleep, since there can be millions of items.
     fn drop(&mut self) {
         // SAFETY: By the invariants the tree is valid.
-        let mut next = unsafe { bindings::rb_first_postorder(&self.by_key) };
+        let mut next = unsafe { tree::rb_first_postorder(&self.by_key) };
         while !next.is_null() {
             let node = Node::<T>::from_key_link(next);
             // SAFETY: `next` is live, and a post-order walk never returns to a node it has left.
-            next = unsafe { bindings::rb_next_postorder(next) };
+            next = unsafe { tree::rb_next_postorder(next) };
             // SAFETY: The tree owned this box, and is not used again.
-            drop(unsafe { KBox::from_raw(node) });
-            might_sleep();
+            drop(unsafe { Boxed::from_raw(node) });
+            yield_cpu();
         }
     }
 }
@@ -294,7 +300,7 @@ impl<T> Entry<'_, T> {
             *gap = Span::default();
         }
         // SAFETY: The node is live, and not in the tree. Linking it overwrites the mark.
-        unsafe { bindings::interval_tree_insert(self.node.cast(), &mut self.index.by_span) };
+        unsafe { tree::interval_tree_insert(self.node.cast(), &mut self.index.by_span) };
     }
 
     pub(crate) fn disarm(&mut self) {
@@ -303,7 +309,7 @@ impl<T> Entry<'_, T> {
         }
         // SAFETY: The node is live, and in this tree.
         unsafe {
-            bindings::interval_tree_remove(self.node.cast(), &mut self.index.by_span);
+            tree::interval_tree_remove(self.node.cast(), &mut self.index.by_span);
             (*self.node).by_span.rb.__rb_parent_color = NOT_IN_TREE;
         }
     }
@@ -350,8 +356,8 @@ impl<T> Entry<'_, T> {
         // SAFETY: The node is in this tree, which owned its box. No other link to it is left.
         // INVARIANT: Disarmed and dequeued just above.
         unsafe {
-            bindings::rb_erase(&raw mut (*self.node).by_key, &mut self.index.by_key);
-            Item(KBox::from_raw(self.node))
+            tree::rb_erase(&raw mut (*self.node).by_key, &mut self.index.by_key);
+            Item(Boxed::from_raw(self.node))
         }
     }
 }

@@ -1,13 +1,30 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Safe wrappers for the C facilities that the `kernel` crate does not cover.
+//! Safe wrappers for the kernel, and all of the module's `unsafe` code.
+//!
+//! There are two back ends, which export the same names. `rust` is built on the `kernel` crate.
+//! `portable` is for kernels without one: it is compiled ahead of time, and reaches the kernel
+//! through C glue that each node compiles. Both call the rest of the module only through the traits
+//! in `interface`. `index`, `shared` and `user` are written once, on top of either.
 
-pub(crate) mod compat;
-pub(crate) mod device;
+#[cfg(not(portable))]
+#[path = "rust/mod.rs"]
+mod backend;
+#[cfg(portable)]
+#[path = "portable/mod.rs"]
+mod backend;
+pub(crate) mod error;
 pub(crate) mod index;
-pub(crate) mod mm;
-pub(crate) mod notifier;
+pub(crate) mod interface;
 pub(crate) mod shared;
 pub(crate) mod user;
-pub(crate) mod vma;
-pub(crate) mod words;
+
+#[cfg(not(portable))]
+pub(crate) use backend::parameter;
+pub(crate) use backend::{
+    current_address_space, fatal_signal_pending, lock_class, protection_replaces_pages,
+    total_ram_pages, untagged, yield_cpu, Arc, Array, LockClass, Mutex, Native, Notifier,
+    Registration, SetOnce, SpinLock, SpinLockGuard, Waiters, Word32, Word64, PAGE_SIZE,
+};
+#[cfg(portable)]
+pub(crate) use backend::{entry, entry_points, LockKey};

@@ -2,7 +2,7 @@
 
 //! The generation counter, and the LAST event that each move of it owes.
 
-use crate::os::words::{Release, Word64};
+use super::words::Word;
 
 /// The kernel's own copy of the counter.
 #[derive(Default)]
@@ -13,11 +13,11 @@ pub(crate) struct Counter {
 
 impl Counter {
     /// Moves the counter. Whoever sees the new value also sees all that was recorded before.
-    pub(crate) fn advance(&mut self, mapped: &Word64) {
+    pub(crate) fn advance(&mut self, mapped: &impl Word<u64>) {
         self.value = self.value.wrapping_add(1);
         self.last_owed = true;
         // Barrier C in `ring.rs`.
-        mapped.store(self.value, Release);
+        mapped.store_release(self.value);
     }
 
     pub(crate) fn value(&self) -> u64 {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What an event says, and how hits merge into it.
+//! What an event says, and how invalidations merge into it.
 
 use crate::uapi;
 
@@ -55,7 +55,7 @@ pub(crate) enum Kind {
     OneShot,
 }
 
-/// The part of an event that hits change.
+/// The part of an event that invalidations change.
 // Packed, so that a watch fits in a 128-byte slab object.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C, packed)]
@@ -65,10 +65,10 @@ pub(crate) struct Report {
 }
 
 impl Report {
-    /// The report of a single hit on `watched`.
-    pub(crate) fn of_hit(kind: Kind, watched: Span, hit: Span, cause: Cause) -> Self {
+    /// The report of a single invalidation of `watched`.
+    pub(crate) fn new(kind: Kind, watched: Span, changed: Span, cause: Cause) -> Self {
         Self {
-            hint: hit.intersection(watched),
+            hint: changed.intersection(watched),
             flags: match kind {
                 Kind::Classic => HINT,
                 Kind::Extended | Kind::OneShot => HINT | cause as u16,

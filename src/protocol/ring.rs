@@ -18,54 +18,56 @@
 //! ```
 //!
 //! B settles the race for a record: the consumer copies the widened record, or the kernel sees the
-//! claim and gives the hit a record of its own, or both.
+//! claim and gives the invalidation a record of its own, or both.
 
 use core::ops::DerefMut;
 
-use super::event::{Event, Report};
-use crate::{
-    os::words::{full_fence, Acquire, Relaxed, Release, Word32, Word64},
-    uapi,
+use super::{
+    event::{Event, Report},
+    words::{Atomics, Word},
 };
+use crate::uapi;
 
 /// `struct ummunotify_ring`.
 #[repr(C)]
-pub(crate) struct Header {
-    pub(crate) head: Word64,
-    pub(crate) flags: Word32,
+pub(crate) struct Header<A: Atomics> {
+    pub(crate) head: A::Word64,
+    pub(crate) flags: A::Word32,
 }
 
 /// `struct ummunotify_consumer`. Userspace may store anything here at any time.
 #[repr(C)]
-pub(crate) struct Consumer {
-    pub(crate) claim: Word64,
-    pub(crate) tail: Word64,
+pub(crate) struct Consumer<A: Atomics> {
+    pub(crate) claim: A::Word64,
+    pub(crate) tail: A::Word64,
 }
 
 /// `struct ummunotify_event`.
 #[repr(C)]
-pub(crate) struct Record {
+pub(crate) struct Record<A: Atomics> {
     /// Stays zero, which is INVAL.
-    pub(crate) event_type: Word32,
-    pub(crate) flags: Word32,
-    pub(crate) hint_start: Word64,
-    pub(crate) hint_end: Word64,
-    pub(crate) cookie: Word64,
+    pub(crate) event_type: A::Word32,
+    pub(crate) flags: A::Word32,
+    pub(crate) hint_start: A::Word64,
+    pub(crate) hint_end: A::Word64,
+    pub(crate) cookie: A::Word64,
 }
 
-impl Record {
+impl<A: Atomics> Record<A> {
     fn store_report(&self, report: Report) {
-        self.hint_start.store(report.hint().start, Relaxed);
-        self.hint_end.store(report.hint().end, Relaxed);
-        self.flags.store(report.flags(), Relaxed);
+        self.hint_start.store(report.hint().start);
+        self.hint_end.store(report.hint().end);
+        self.flags.store(report.flags());
     }
 }
 
 /// The memory that a ring shares with userspace. It starts zeroed.
 pub(crate) trait Memory {
-    fn header(&self) -> &Header;
-    fn consumer(&self) -> &Consumer;
-    fn records(&self) -> &[Record];
+    type Atomics: Atomics;
+
+    fn header(&self) -> &Header<Self::Atomics>;
+    fn consumer(&self) -> &Consumer<Self::Atomics>;
+    fn records(&self) -> &[Record<Self::Atomics>];
 }
 
 /// A place in the sequence of records. Positions never wrap.
@@ -74,14 +76,14 @@ pub(crate) trait Memory {
 #[repr(C, packed)]
 pub(crate) struct Position(u64);
 
-/// How a hit fared against a record that is already in the ring.
+/// How an invalidation fared against a record that is already in the ring.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Merge {
     /// The record said it all, and the consumer has yet to copy it.
     Covered,
     /// The consumer will copy the widened record.
     Widened,
-    /// The consumer may have the record already, so the hit needs its own event.
+    /// The consumer may have the record already, so the invalidation needs its own event.
     TooLate,
 }
 
@@ -124,11 +126,11 @@ impl<M: Memory, S: DerefMut<Target = [Event]>> Ring<M, S> {
         let position = Position(self.head);
         let (slot, record) = self.slot(position)?;
         *slot = event;
-        record.cookie.store(event.cookie, Relaxed);
+        record.cookie.store(event.cookie);
         record.store_report(event.report);
         self.head += 1;
         // Barrier A.
-        self.memory.header().head.store(self.head, Release);
+        self.memory.header().head.store_release(self.head);
         Some(position)
     }
 
@@ -148,9 +150,9 @@ impl<M: Memory, S: DerefMut<Target = [Event]>> Ring<M, S> {
         let after = widen(before);
         slot.report = after;
         record.store_report(after);
-        // Barrier B. A hit that changed nothing needs it too: it orders the caller's change of
+        // Barrier B. It is needed even if nothing changed: it orders the caller's change of
         // the page tables before the consumer's next pin.
-        full_fence();
+        M::Atomics::full_fence();
         if self.is_claimed(position) {
             Merge::TooLate
         } else if after == before {
@@ -175,7 +177,7 @@ impl<M: Memory, S: DerefMut<Target = [Event]>> Ring<M, S> {
     pub(crate) fn unconsumed(&mut self) -> u64 {
         if self.is_mapped() {
             // Barrier D.
-            let tail = self.memory.consumer().tail.load(Acquire);
+            let tail = self.memory.consumer().tail.load_acquire();
             if (self.tail..=self.head).contains(&tail) {
                 self.tail = tail;
             }
@@ -185,7 +187,7 @@ impl<M: Memory, S: DerefMut<Target = [Event]>> Ring<M, S> {
 
     pub(crate) fn set_backlog(&self, waiting: bool) {
         let flags = u32::from(waiting) * uapi::UMMUNOTIFY_RING_BACKLOG;
-        self.memory.header().flags.store(flags, Relaxed);
+        self.memory.header().flags.store(flags);
     }
 
     pub(crate) fn is_mapped(&self) -> bool {
@@ -208,8 +210,8 @@ impl<M: Memory, S: DerefMut<Target = [Event]>> Ring<M, S> {
     /// Leaves the words as the next mapping should find them.
     fn store_consumer_words(&self) {
         let consumer = self.memory.consumer();
-        consumer.claim.store(self.tail, Relaxed);
-        consumer.tail.store(self.tail, Relaxed);
+        consumer.claim.store(self.tail);
+        consumer.tail.store(self.tail);
     }
 
     /// A claim that is out of range counts as a claim of everything.
@@ -217,10 +219,10 @@ impl<M: Memory, S: DerefMut<Target = [Event]>> Ring<M, S> {
         if !self.is_mapped() {
             return position < self.tail;
         }
-        !(self.tail..=position).contains(&self.memory.consumer().claim.load(Relaxed))
+        !(self.tail..=position).contains(&self.memory.consumer().claim.load())
     }
 
-    fn slot(&mut self, Position(position): Position) -> Option<(&mut Event, &Record)> {
+    fn slot(&mut self, Position(position): Position) -> Option<(&mut Event, &Record<M::Atomics>)> {
         let index = position as usize & self.slots.len().wrapping_sub(1);
         self.slots
             .get_mut(index)

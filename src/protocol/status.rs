@@ -2,36 +2,36 @@
 
 //! The values of status words.
 //!
-//! A word holds its watch's token, or [`HIT`], or a link in the list of free slots. Tokens count up
+//! A word holds its watch's token, or [`INVALID`], or a link in the list of free slots. Tokens count up
 //! from 1, and would take centuries to reach [`FREE`], so no word takes a token's value twice.
 //!
 //! The stores need no barrier. Whoever learns that an invalidating call has returned, or gets its
 //! address from `mmap`, has synchronised with that call, and so with the store inside it.
 
-use crate::os::words::{Relaxed, Word64};
+use super::words::Word;
 
-const HIT: u64 = 0;
+const INVALID: u64 = 0;
 const FREE: u64 = 1 << 63;
 
 /// A file's source of tokens.
-pub(crate) struct Tokens(Word64);
+pub(crate) struct Tokens<W>(W);
 
-impl Tokens {
+impl<W: Word<u64>> Tokens<W> {
     pub(crate) fn new() -> Self {
-        Self(Word64::new(1))
+        Self(W::new(1))
     }
 
     pub(crate) fn issue(&self) -> u64 {
-        self.0.fetch_add(1, Relaxed)
+        self.0.fetch_add(1)
     }
 }
 
-pub(crate) fn validate(word: &Word64, token: u64) {
-    word.store(token, Relaxed);
+pub(crate) fn validate(word: &impl Word<u64>, token: u64) {
+    word.store(token);
 }
 
-pub(crate) fn invalidate(word: &Word64) {
-    word.store(HIT, Relaxed);
+pub(crate) fn invalidate(word: &impl Word<u64>) {
+    word.store(INVALID);
 }
 
 /// The slots that no watch uses. The list runs through the words, which userspace cannot write, so
@@ -50,18 +50,18 @@ impl FreeSlots {
     }
 
     /// Takes the next slot, given its word.
-    pub(crate) fn take(&mut self, word: &Word64) {
+    pub(crate) fn take(&mut self, word: &impl Word<u64>) {
         if self.first == self.unused {
             self.unused += 1;
             self.first = self.unused;
         } else {
-            self.first = word.load(Relaxed) as u32;
+            self.first = word.load() as u32;
         }
     }
 
     /// Gives a slot back. Its watch must be out of the notifier's reach.
-    pub(crate) fn give(&mut self, slot: u32, word: &Word64) {
-        word.store(FREE | u64::from(self.first), Relaxed);
+    pub(crate) fn give(&mut self, slot: u32, word: &impl Word<u64>) {
+        word.store(FREE | u64::from(self.first));
         self.first = slot;
     }
 }

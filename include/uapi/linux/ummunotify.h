@@ -2,9 +2,9 @@
 /*
  * /dev/ummunotify tells a process when the pages behind its addresses change.
  *
- * A watch is an address range and a cookie. A hit is an invalidation that
- * overlaps a watch. Hits are reported as events, which merge but are never
- * dropped. Add the watch first and pin the memory second.
+ * A watch is an address range and a cookie. It is invalidated when the kernel
+ * changes pages in that range. Invalidations are reported as events, which merge
+ * but are never dropped. Add the watch first and pin the memory second.
  *
  * An open file belongs to the address space that opened it. All layouts are the
  * same for 32- and 64-bit callers. Documentation/interface.rst is the reference.
@@ -17,12 +17,12 @@
 
 /* Events, from read() and in the ring */
 
-#define UMMUNOTIFY_EVENT_TYPE_INVAL	0	/* a watch was hit */
+#define UMMUNOTIFY_EVENT_TYPE_INVAL	0	/* a watch was invalidated */
 #define UMMUNOTIFY_EVENT_TYPE_LAST	1	/* read() has no more events */
 
-/* The hint covers the hits. Without this flag it holds the whole watch. */
+/* The hint covers what changed. Without this flag it holds the whole watch. */
 #define UMMUNOTIFY_EVENT_FLAG_HINT	(1U << 0)
-/* Extended watches only: a later hit widened the hint or added a cause. */
+/* Extended watches only: a later invalidation widened the hint or added a cause. */
 #define UMMUNOTIFY_EVENT_FLAG_MERGED	(1U << 1)
 
 /* Extended watches only: why. Take a cause that you do not know as OTHER. */
@@ -38,7 +38,7 @@
  * struct ummunotify_event - one event
  * @type: UMMUNOTIFY_EVENT_TYPE_*
  * @flags: UMMUNOTIFY_EVENT_FLAG_* and UMMUNOTIFY_CAUSE_*
- * @hint_start: no byte of the watch below this was hit
+ * @hint_start: no byte of the watch below this was invalidated
  * @hint_end: nor any from this on
  * @user_cookie_counter: the cookie for INVAL, the counter for LAST
  */
@@ -85,7 +85,8 @@ struct ummunotify_register_ioctl {
  *
  * Each argument starts with its own size, so these numbers encode none. Zero the
  * structure, then fill in the size and the inputs. A structure longer than the
- * module's is accepted if the excess is zero, and fails with E2BIG if not.
+ * module's is accepted if the excess is zero, and fails with E2BIG if not. One
+ * from an older header is accepted too, and nothing past its size is written.
  * Unknown flags and nonzero reserved fields fail with EINVAL.
  */
 #define UMMUNOTIFY_QUERY		_IO(UMMUNOTIFY_MAGIC, 4) /* ummunotify_query */
@@ -95,6 +96,11 @@ struct ummunotify_register_ioctl {
 
 #define UMMUNOTIFY_FEATURE_RING		(1U << 0)	/* SETUP and the ring */
 #define UMMUNOTIFY_FEATURE_WATCH	(1U << 1)	/* batches, status, causes */
+/*
+ * This kernel can copy a pinned page after a change of its protection, so every
+ * such change invalidates watches, as CLEARED.
+ */
+#define UMMUNOTIFY_FEATURE_PROTECTION_CLEARS	(1U << 2)
 
 /**
  * struct ummunotify_query - what this module supports
@@ -123,8 +129,8 @@ struct ummunotify_query {
 };
 
 /*
- * Count changes of protection (mprotect, fork, soft-dirty) as hits. One that
- * covers a whole aligned GiB can drop pages, and is always a hit, as CLEARED.
+ * Report changes of protection (mprotect, fork, soft-dirty). One that covers a
+ * whole aligned GiB can drop pages, and is always reported, as CLEARED.
  */
 #define UMMUNOTIFY_SETUP_PROTECTION	(1U << 0)
 
@@ -187,7 +193,7 @@ struct ummunotify_ring {
 
 /**
  * struct ummunotify_consumer - the consumer's words
- * @claim: the kernel merges no further hit into a record below this position
+ * @claim: the kernel merges nothing more into a record below this position
  * @tail: the kernel may reuse the slots below this position
  */
 struct ummunotify_consumer {
@@ -195,7 +201,7 @@ struct ummunotify_consumer {
 	__u64 tail;
 };
 
-/* Report the first hit and no other. The watch stays until UNWATCH. */
+/* Report the first invalidation alone. The watch stays until UNWATCH. */
 #define UMMUNOTIFY_WATCH_ONESHOT	(1U << 0)
 
 /**
@@ -205,7 +211,8 @@ struct ummunotify_consumer {
  * @cookie: in: names the watch; unique in the file
  * @flags: in: UMMUNOTIFY_WATCH_*
  * @status_index: out: which status word is this watch's
- * @token: out: that word's value until the first hit or UNWATCH, and never again
+ * @token: out: that word's value until the watch is invalidated or removed, and
+ *	never again
  */
 struct ummunotify_watch {
 	__u64 start;

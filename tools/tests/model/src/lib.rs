@@ -21,15 +21,58 @@ mod ordering;
 
 use loom::sync::atomic;
 
-mod os {
-    pub(crate) mod words {
-        pub(crate) use loom::sync::atomic::{
-            AtomicU32 as Word32, AtomicU64 as Word64,
-            Ordering::{Acquire, Relaxed, Release},
-        };
+use crate::protocol::words::{Atomics, Word};
 
-        pub(crate) fn full_fence() {
-            loom::sync::atomic::fence(loom::sync::atomic::Ordering::SeqCst);
+macro_rules! word {
+    ($name:ident, $atomic:ident, $value:ty) => {
+        #[derive(Default)]
+        struct $name(atomic::$atomic);
+
+        impl Word<$value> for $name {
+            fn new(value: $value) -> Self {
+                Self(atomic::$atomic::new(value))
+            }
+
+            fn load(&self) -> $value {
+                self.0.load(atomic::Ordering::Relaxed)
+            }
+
+            fn load_acquire(&self) -> $value {
+                self.0.load(atomic::Ordering::Acquire)
+            }
+
+            fn store(&self, value: $value) {
+                self.0.store(value, atomic::Ordering::Relaxed);
+            }
+
+            fn store_release(&self, value: $value) {
+                self.0.store(value, atomic::Ordering::Release);
+            }
+
+            fn fetch_add(&self, value: $value) -> $value {
+                self.0.fetch_add(value, atomic::Ordering::Relaxed)
+            }
+
+            fn exchange_if(&self, expected: $value, new: $value) -> Result<(), $value> {
+                let relaxed = atomic::Ordering::Relaxed;
+                self.0
+                    .compare_exchange(expected, new, relaxed, relaxed)
+                    .map(drop)
+            }
         }
+    };
+}
+
+word!(Word32, AtomicU32, u32);
+word!(Word64, AtomicU64, u64);
+
+struct Native;
+
+impl Atomics for Native {
+    type Word32 = Word32;
+    type Word64 = Word64;
+
+    fn full_fence() {
+        atomic::fence(atomic::Ordering::SeqCst);
     }
 }

@@ -43,7 +43,7 @@ fn history() -> impl Strategy<Value = (Span, Vec<Hit>)> {
 fn merge_all(kind: Kind, watched: Span, hits: &[Hit]) -> Report {
     let reports = hits
         .iter()
-        .map(|&(hit, cause)| Report::of_hit(kind, watched, hit, cause));
+        .map(|&(hit, cause)| Report::new(kind, watched, hit, cause));
     reports
         .reduce(|all, later| all.merge(later, kind, watched))
         .unwrap()

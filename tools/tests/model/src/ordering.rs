@@ -7,13 +7,14 @@ use std::sync::Arc;
 use loom::thread;
 
 use crate::{
+    Native, Word64,
     consume::{self, Pass, Words, consume},
-    os::words::{Acquire, Relaxed, Release, Word64},
     protocol::{
         counter::Counter,
         event::{Cause, Event, Kind, Report, Span},
         ring::{Consumer, Header, Memory, Merge, Position, Record, Ring},
         status::{self, FreeSlots, Tokens},
+        words::Word,
     },
     uapi::ummunotify_event,
 };
@@ -23,21 +24,23 @@ const WATCHED: Span = Span { start: 10, end: 20 };
 /// A ring of one slot.
 struct Pages {
     counter: Word64,
-    header: Header,
-    consumer: Consumer,
-    records: [Record; 1],
+    header: Header<Native>,
+    consumer: Consumer<Native>,
+    records: [Record<Native>; 1],
 }
 
 impl Memory for Arc<Pages> {
-    fn header(&self) -> &Header {
+    type Atomics = Native;
+
+    fn header(&self) -> &Header<Native> {
         &self.header
     }
 
-    fn consumer(&self) -> &Consumer {
+    fn consumer(&self) -> &Consumer<Native> {
         &self.consumer
     }
 
-    fn records(&self) -> &[Record] {
+    fn records(&self) -> &[Record<Native>] {
         &self.records
     }
 }
@@ -52,7 +55,7 @@ fn report(byte: u64) -> Report {
         start: byte,
         end: byte + 1,
     };
-    Report::of_hit(Kind::Extended, WATCHED, hit, Cause::Cleared)
+    Report::new(Kind::Extended, WATCHED, hit, Cause::Cleared)
 }
 
 impl Kernel {
@@ -109,18 +112,18 @@ fn drain(pages: &Pages) -> (Pass, Vec<ummunotify_event>) {
 
 fn drain_noting(pages: &Pages, on_copy: impl Fn()) -> (Pass, Vec<ummunotify_event>) {
     let words = Words {
-        counter: &pages.counter,
-        head: &pages.header.head,
-        flags: &pages.header.flags,
-        claim: &pages.consumer.claim,
-        tail: &pages.consumer.tail,
+        counter: &pages.counter.0,
+        head: &pages.header.head.0,
+        flags: &pages.header.flags.0,
+        claim: &pages.consumer.claim.0,
+        tail: &pages.consumer.tail.0,
     };
     let [record] = &pages.records;
     let record = |_| consume::Record {
-        flags: &record.flags,
-        hint_start: &record.hint_start,
-        hint_end: &record.hint_end,
-        cookie: &record.cookie,
+        flags: &record.flags.0,
+        hint_start: &record.hint_start.0,
+        hint_end: &record.hint_end.0,
+        cookie: &record.cookie.0,
     };
     let mut events = Vec::new();
     let pass = consume(&words, record, |event| {
@@ -174,12 +177,12 @@ fn b_covered_hit_reaches_the_next_pin_or_is_seen_to_be_too_late() {
         let seen_by_pin = Arc::clone(&page_table);
         let (merge, pinned) = race(
             move || {
-                page_table.store(2, Relaxed);
+                page_table.store(2);
                 kernel.merge(position, 12)
             },
             move || {
                 drain(&pages);
-                seen_by_pin.load(Relaxed)
+                seen_by_pin.load()
             },
         );
         assert!(pinned == 2 || merge == Merge::TooLate);
@@ -211,9 +214,9 @@ fn d_copy_happens_before_reuse() {
                 while kernel.ring.push(Event::default()).is_none() {
                     thread::yield_now();
                 }
-                assert_eq!(copied.load(Relaxed), 1);
+                assert_eq!(copied.load(), 1);
             },
-            move || drain_noting(&pages, || copying.store(1, Relaxed)),
+            move || drain_noting(&pages, || copying.store(1)),
         );
     });
 }
@@ -222,22 +225,22 @@ fn d_copy_happens_before_reuse() {
 fn status_word_is_dead_once_the_call_returns_and_through_reuse() {
     loom::model(|| {
         let (word, returned) = (Arc::new(Word64::new(0)), Arc::new(Word64::new(0)));
-        let (tokens, mut free) = (Tokens::new(), FreeSlots::default());
+        let (tokens, mut free) = (Tokens::<Word64>::new(), FreeSlots::default());
         let token = tokens.issue();
-        free.take(&word);
-        status::validate(&word, token);
+        free.take(&*word);
+        status::validate(&*word, token);
         let (read_word, has_returned) = (Arc::clone(&word), Arc::clone(&returned));
         race(
             move || {
-                status::invalidate(&word);
-                returned.store(1, Release);
-                free.give(0, &word);
-                free.take(&word);
-                status::validate(&word, tokens.issue());
+                status::invalidate(&*word);
+                returned.store_release(1);
+                free.give(0, &*word);
+                free.take(&*word);
+                status::validate(&*word, tokens.issue());
             },
             move || {
-                let dead = has_returned.load(Acquire) == 1 || read_word.load(Relaxed) != token;
-                assert!(!dead || read_word.load(Relaxed) != token);
+                let dead = has_returned.load_acquire() == 1 || read_word.load() != token;
+                assert!(!dead || read_word.load() != token);
             },
         );
     });

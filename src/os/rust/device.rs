@@ -4,62 +4,53 @@
 //!
 //! C headers: `include/linux/miscdevice.h`, `include/linux/fs.h`
 
-use core::{marker::PhantomData, ptr};
+use core::{ffi::CStr, marker::PhantomData, pin::Pin};
 
 use kernel::{
+    alloc::{flags::GFP_KERNEL, KBox},
     bindings,
-    error::to_result,
-    fs::{file::flags::O_NONBLOCK, File},
+    ffi::{c_int, c_long, c_uint, c_ulong},
+    fs::{file::flags, File},
     iov::IovIterDest,
     mm::virt::VmaNew,
-    prelude::*,
     seq_file::SeqFile,
+    seq_print,
+    str::CStrExt,
     sync::poll::PollTable,
     types::Opaque,
 };
 
-use super::{compat, vma};
+use super::{memory::boxed, task::namespace_owner, vma, waiters::Waiters};
+use crate::os::{
+    error::{Error, Result, EFAULT},
+    interface::{Destination, Opener, Operations, Readiness},
+};
 
 /// Missing from the bindings. It equals the user-visible `RWF_NOWAIT`, so it cannot change.
 const IOCB_NOWAIT: c_int = 8;
 
-/// An open file of the device. Its ioctls take a pointer, to the same layout in compat mode.
-pub(crate) trait Operations: vma::Pager + Send + Sized {
-    /// What all files of the device have in common.
-    type Device: Send + Sync;
-
-    fn open(device: &Self::Device, file: &File) -> Result<Self>;
-    fn ioctl(&self, file: &File, command: u32, argument: UserPtr) -> Result;
-    fn read(&self, buffer: &mut IovIterDest<'_>, may_wait: bool) -> Result<usize>;
-    fn poll(&self, file: &File, table: PollTable<'_>) -> u32;
-    fn show_fdinfo(&self, output: &SeqFile);
-    /// The list must belong to this file alone.
-    fn fasync(&self) -> &Fasync;
+#[allow(improper_ctypes)]
+extern "C" {
+    /// The loader's record of this module. `ThisModule` cannot be had in a constant from here.
+    static __this_module: Opaque<bindings::module>;
 }
 
-/// Whom to signal for a file that has `O_ASYNC`.
-///
-/// # Invariants
-///
-/// The pointer is null or heads a list that only `fasync_helper` changes.
-pub(crate) struct Fasync(Opaque<*mut bindings::fasync_struct>);
-
-// SAFETY: The list is not tied to a thread.
-unsafe impl Send for Fasync {}
-// SAFETY: `fasync_helper` and `kill_fasync` do their own locking.
-unsafe impl Sync for Fasync {}
-
-impl Fasync {
-    /// Needs no destructor: the VFS turns `O_ASYNC` off before it releases a file.
-    pub(crate) fn new() -> Self {
-        Self(Opaque::new(ptr::null_mut()))
+impl Destination for IovIterDest<'_> {
+    fn room(&self) -> usize {
+        self.len()
     }
 
-    /// Sends `SIGIO`, with one of the `POLL_*` reasons. Does not sleep.
-    pub(crate) fn signal(&self, reason: u32) {
-        // SAFETY: By the invariant this is a fasync list.
-        unsafe { bindings::kill_fasync(self.0.get(), bindings::SIGIO as c_int, reason as c_int) };
+    fn append(&mut self, bytes: &[u8]) -> Result {
+        let whole = self.copy_to_iter(bytes) == bytes.len();
+        whole.then_some(()).ok_or(EFAULT)
     }
+}
+
+/// What a file's `private_data` points to.
+struct Opened<T> {
+    operations: T,
+    /// Kept here, so that no implementation of `Operations` can swap or share the fasync list.
+    waiters: Waiters,
 }
 
 #[repr(C)]
@@ -81,7 +72,7 @@ unsafe impl<T: Operations> Send for Registration<T> {}
 // SAFETY: It has no methods that take `&self`.
 unsafe impl<T: Operations> Sync for Registration<T> {}
 
-impl<T: Operations> Registration<T> {
+impl<T: Operations<Waiters = Waiters>> Registration<T> {
     pub(crate) fn new(name: &'static CStr, mode: u16, device: T::Device) -> Result<Self> {
         let raw = Opaque::new(bindings::miscdevice {
             minor: bindings::MISC_DYNAMIC_MINOR as c_int,
@@ -92,7 +83,7 @@ impl<T: Operations> Registration<T> {
         });
         let misc = KBox::pin(Misc::<T> { raw, device }, GFP_KERNEL)?;
         // SAFETY: It is pinned, and on success `drop` deregisters it before it is freed.
-        to_result(unsafe { bindings::misc_register(misc.raw.get()) })?;
+        Error::check(unsafe { bindings::misc_register(misc.raw.get()) })?;
         // INVARIANT: Just registered.
         Ok(Self(misc))
     }
@@ -107,9 +98,10 @@ impl<T: Operations> Drop for Registration<T> {
 
 struct Vtable<T>(PhantomData<T>);
 
-impl<T: Operations> Vtable<T> {
+impl<T: Operations<Waiters = Waiters>> Vtable<T> {
     const TABLE: &bindings::file_operations = &bindings::file_operations {
-        owner: compat::this_module(),
+        // SAFETY: The static exists as long as this module does.
+        owner: unsafe { __this_module.get() },
         open: Some(Self::open),
         release: Some(Self::release),
         unlocked_ioctl: Some(Self::ioctl),
@@ -126,10 +118,23 @@ impl<T: Operations> Vtable<T> {
     /// # Safety
     ///
     /// [`Self::open`] opened `file`, which is not released during `'a`.
-    unsafe fn borrow<'a>(file: *mut bindings::file) -> (&'a T, &'a File) {
-        // SAFETY: `open` stored a `T`, which lives until `release`. The file is a stream, so
+    unsafe fn borrow<'a>(file: *mut bindings::file) -> (&'a Opened<T>, &'a File) {
+        // SAFETY: `open` stored an `Opened<T>`, which lives until `release`. The file is a stream, so
         // nobody uses its position, as `File` requires.
         unsafe { (&*(*file).private_data.cast(), File::from_raw_file(file)) }
+    }
+
+    fn make(device: &T::Device, file: &File) -> Result<KBox<Opened<T>>> {
+        let opener = Opener {
+            user: file.cred().euid().into_raw().val,
+            namespace_owner: namespace_owner(file.cred()),
+            read_write: file.flags() & flags::O_ACCMODE == flags::O_RDWR,
+        };
+        let (waiters, same_waiters) = Waiters::pair()?;
+        boxed(Opened {
+            operations: T::open(device, opener, same_waiters)?,
+            waiters,
+        })
     }
 
     /// # Safety
@@ -142,15 +147,14 @@ impl<T: Operations> Vtable<T> {
         // holds off `misc_deregister` during this call.
         let misc = unsafe { &*(*file).private_data.cast::<Misc<T>>() };
         // SAFETY: The file is live, and nobody else can see it yet.
-        let opened = T::open(&misc.device, unsafe { File::from_raw_file(file) })
-            .and_then(|this| Ok(KBox::new(this, GFP_KERNEL_ACCOUNT)?));
+        let opened = Self::make(&misc.device, unsafe { File::from_raw_file(file) });
         match opened {
             Ok(this) => {
                 // SAFETY: The field is the driver's, and nobody else can see the file yet.
                 unsafe { (*file).private_data = KBox::into_raw(this).cast() };
                 0
             }
-            Err(error) => error.to_errno(),
+            Err(error) => error.errno(),
         }
     }
 
@@ -159,7 +163,7 @@ impl<T: Operations> Vtable<T> {
     /// Only the VFS calls this, through [`Self::TABLE`].
     unsafe extern "C" fn release(_: *mut bindings::inode, file: *mut bindings::file) -> c_int {
         // SAFETY: `open` stored this box, and every other use of the file has ended.
-        drop(unsafe { KBox::<T>::from_raw((*file).private_data.cast()) });
+        drop(unsafe { KBox::<Opened<T>>::from_raw((*file).private_data.cast()) });
         0
     }
 
@@ -168,9 +172,10 @@ impl<T: Operations> Vtable<T> {
     /// Only the VFS calls this, through [`Self::TABLE`].
     unsafe extern "C" fn ioctl(file: *mut bindings::file, command: c_uint, arg: c_ulong) -> c_long {
         // SAFETY: The VFS holds the open file during the call.
-        let (this, file) = unsafe { Self::borrow(file) };
-        this.ioctl(file, command, UserPtr::from_addr(arg))
-            .map_or_else(|error| error.to_errno() as c_long, |()| 0)
+        let (this, _) = unsafe { Self::borrow(file) };
+        this.operations
+            .ioctl(command, arg)
+            .map_or_else(|error| error.errno() as c_long, |()| 0)
     }
 
     /// # Safety
@@ -183,10 +188,12 @@ impl<T: Operations> Vtable<T> {
         // SAFETY: The VFS holds the request and its open file during the call.
         let ((this, file), request) =
             unsafe { (Self::borrow((*kiocb).ki_filp), (*kiocb).ki_flags) };
-        let may_wait = file.flags() & O_NONBLOCK == 0 && request & IOCB_NOWAIT == 0;
+        let may_wait = file.flags() & flags::O_NONBLOCK == 0 && request & IOCB_NOWAIT == 0;
         // SAFETY: The iterator is a destination, and is ours during the call.
-        this.read(unsafe { IovIterDest::from_raw(to) }, may_wait)
-            .map_or_else(|error| error.to_errno() as isize, |bytes| bytes as isize)
+        let buffer = unsafe { IovIterDest::from_raw(to) };
+        this.operations
+            .read(buffer, may_wait)
+            .map_or_else(|error| error.errno() as isize, |bytes| bytes as isize)
     }
 
     /// # Safety
@@ -199,7 +206,13 @@ impl<T: Operations> Vtable<T> {
         // SAFETY: The VFS holds the open file during the call.
         let (this, file) = unsafe { Self::borrow(file) };
         // SAFETY: The table is null or valid during the call.
-        this.poll(file, unsafe { PollTable::from_raw(table) })
+        let table = unsafe { PollTable::from_raw(table) };
+        this.waiters.poll_wait(file, table);
+        match this.operations.poll() {
+            Readiness::Idle => 0,
+            Readiness::Readable => bindings::POLLIN | bindings::POLLRDNORM,
+            Readiness::HungUp => bindings::POLLIN | bindings::POLLRDNORM | bindings::POLLHUP,
+        }
     }
 
     /// # Safety
@@ -212,7 +225,8 @@ impl<T: Operations> Vtable<T> {
         // SAFETY: The VFS holds the open file during the call.
         let (this, _) = unsafe { Self::borrow(file) };
         // SAFETY: The VMA is new, and `this` lives until the file is released.
-        unsafe { vma::attach(this, VmaNew::from_raw(vma)) }.map_or_else(Error::to_errno, |()| 0)
+        unsafe { vma::attach(&this.operations, VmaNew::from_raw(vma)) }
+            .map_or_else(Error::errno, |()| 0)
     }
 
     /// # Safety
@@ -220,9 +234,9 @@ impl<T: Operations> Vtable<T> {
     /// Only the VFS calls this, through [`Self::TABLE`].
     unsafe extern "C" fn fasync(fd: c_int, file: *mut bindings::file, on: c_int) -> c_int {
         // SAFETY: The VFS holds the open file during the call.
-        let (this, _) = unsafe { Self::borrow(file) };
-        // SAFETY: The file is live, and the pointer heads a fasync list.
-        unsafe { bindings::fasync_helper(fd, file, on, this.fasync().0.get()) }
+        let (this, file) = unsafe { Self::borrow(file) };
+        // SAFETY: This is the file's `fasync` operation, and its waiters never change.
+        unsafe { this.waiters.set_async(fd, file, on) }
     }
 
     /// # Safety
@@ -232,6 +246,8 @@ impl<T: Operations> Vtable<T> {
         // SAFETY: The VFS holds the open file during the call.
         let (this, _) = unsafe { Self::borrow(file) };
         // SAFETY: The output is ours during the call.
-        this.show_fdinfo(unsafe { SeqFile::from_raw(output) });
+        let output = unsafe { SeqFile::from_raw(output) };
+        this.operations
+            .describe(|name, value| seq_print!(output, "{}:\t{}\n", name, value));
     }
 }

@@ -2,23 +2,21 @@
 
 //! A watch, and the state of its one pending event.
 
-use kernel::{mm::MmWithUser, prelude::*};
-
 use crate::{
-    os::{index::Item, mm::untagged},
+    os::index::Item,
     protocol::{
-        event::{Kind, Report, Span},
+        event::{Kind, Report},
         ring::Position,
     },
 };
 
-/// The most watches in one file. One hit can walk them all under the spinlock, and
-/// `Documentation/design.rst` says how long that takes.
+/// The most watches in one file. One invalidation can walk them all under the spinlock,
+/// and `Documentation/design.rst` says how long that takes.
 pub(crate) const MAX_FILE_WATCHES: u32 = 1 << 22;
 
 /// What a watch takes from the slab allocator.
 pub(crate) const WATCH_BYTES: usize = Item::<Watch>::SIZE.next_power_of_two();
-static_assert!(WATCH_BYTES == 128);
+const _: () = assert!(WATCH_BYTES == 128);
 
 /// Where a watch's event is.
 #[derive(Clone, Copy)]
@@ -53,11 +51,4 @@ impl Watch {
     pub(crate) fn status_slot(&self) -> Option<u32> {
         (self.kind != Kind::Classic).then_some(self.slot)
     }
-}
-
-/// The span of `length` bytes at a user's address, as the notifier will name it.
-pub(crate) fn user_span(mm: &MmWithUser, start: u64, length: u64) -> Result<Span> {
-    let start = untagged(mm, start);
-    let end = start.checked_add(length).ok_or(EINVAL)?;
-    Ok(Span { start, end })
 }

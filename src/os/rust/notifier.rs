@@ -4,13 +4,13 @@
 //!
 //! C header: `include/linux/mmu_notifier.h`
 
-use core::{ops::Deref, ptr};
+use core::{ops::Deref, pin::Pin};
 
 use kernel::{
-    bindings,
-    error::to_result,
-    mm::{Mm, MmWithUser},
-    prelude::*,
+    alloc::{flags::GFP_KERNEL_ACCOUNT, KBox},
+    bindings, current,
+    ffi::c_int,
+    mm::Mm,
     sync::{
         aref::ARef,
         atomic::{Atomic, Relaxed},
@@ -18,26 +18,39 @@ use kernel::{
     types::Opaque,
 };
 
-use crate::protocol::event::Span;
+use super::task::id_of;
+use crate::{
+    os::{
+        error::{Error, Result, EPERM},
+        interface::{Change, Listener, SpaceId},
+    },
+    protocol::event::Span,
+};
 
-/// Receives an address space's invalidations. The methods run under the memory manager's locks,
-/// and must not sleep.
-pub(crate) trait Listener: Send + Sync {
-    /// Called before the page tables change, and again afterwards.
-    fn invalidate(&self, span: Span, event: bindings::mmu_notifier_event);
+/// Whether a pinned page can be copied on write after a change of its protection. No kernel that
+/// this back end builds for does that.
+pub(crate) fn protection_replaces_pages() -> bool {
+    false
+}
 
-    /// Called, perhaps more than once, if the address space dies before the notifier is dropped.
-    fn release(&self);
+fn change(event: bindings::mmu_notifier_event) -> Change {
+    match event {
+        bindings::mmu_notifier_event_MMU_NOTIFY_UNMAP => Change::Unmap,
+        bindings::mmu_notifier_event_MMU_NOTIFY_CLEAR => Change::Clear,
+        bindings::mmu_notifier_event_MMU_NOTIFY_PROTECTION_VMA => Change::MappingProtection,
+        bindings::mmu_notifier_event_MMU_NOTIFY_PROTECTION_PAGE
+        | bindings::mmu_notifier_event_MMU_NOTIFY_SOFT_DIRTY => Change::PageProtection,
+        bindings::mmu_notifier_event_MMU_NOTIFY_MIGRATE
+        | bindings::mmu_notifier_event_MMU_NOTIFY_EXCLUSIVE => Change::ToDevice,
+        _ => Change::Unknown,
+    }
 }
 
 #[repr(C)]
-#[pin_data]
 struct Subscription<T> {
     /// First, so that its address is that of the whole.
-    #[pin]
     raw: Opaque<bindings::mmu_notifier>,
     unregistering: Atomic<bool>,
-    #[pin]
     listener: T,
 }
 
@@ -74,7 +87,7 @@ impl<T: Listener> Subscription<T> {
             start: range.start as u64,
             end: range.end as u64,
         };
-        this.listener.invalidate(span, range.event);
+        this.listener.invalidate(span, change(range.event));
     }
 
     /// # Safety
@@ -105,22 +118,24 @@ unsafe impl<T: Listener> Send for Notifier<T> {}
 unsafe impl<T: Listener> Sync for Notifier<T> {}
 
 impl<T: Listener> Notifier<T> {
-    /// Fails with `EINTR` if any signal is pending.
-    pub(crate) fn new(mm: &MmWithUser, listener: impl PinInit<T, Error>) -> Result<Self> {
-        let subscription = KBox::pin_init(
-            try_pin_init!(Subscription::<T> {
-                raw: Opaque::new(bindings::mmu_notifier {
-                    ops: Subscription::<T>::OPS,
-                    ..pin_init::zeroed()
-                }),
-                unregistering: Atomic::new(false),
-                listener <- listener,
+    /// Attaches to the caller's address space. Fails with `EINTR` if any signal is pending.
+    pub(crate) fn new(listener: T) -> Result<Self> {
+        let task = current!();
+        let mm = task.mm().ok_or(EPERM)?;
+        let subscription = Subscription {
+            raw: Opaque::new(bindings::mmu_notifier {
+                ops: Subscription::<T>::OPS,
+                ..pin_init::zeroed()
             }),
-            GFP_KERNEL_ACCOUNT,
-        )?;
+            unregistering: Atomic::new(false),
+            listener,
+        };
+        let subscription = KBox::pin(subscription, GFP_KERNEL_ACCOUNT)?;
         // SAFETY: `mm` has users. The subscription is pinned, its operations match its type, and
         // on success `drop` unregisters it before it is freed.
-        to_result(unsafe { bindings::mmu_notifier_register(subscription.raw.get(), mm.as_raw()) })?;
+        Error::check(unsafe {
+            bindings::mmu_notifier_register(subscription.raw.get(), mm.as_raw())
+        })?;
         // INVARIANT: Just registered.
         Ok(Self {
             subscription,
@@ -128,8 +143,8 @@ impl<T: Listener> Notifier<T> {
         })
     }
 
-    pub(crate) fn is_attached_to(&self, mm: &Mm) -> bool {
-        ptr::eq(&*self.mm, mm)
+    pub(crate) fn space(&self) -> SpaceId {
+        id_of(&self.mm)
     }
 }
 

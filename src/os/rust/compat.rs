@@ -2,7 +2,7 @@
 
 //! Every difference between the supported kernel series. `Kbuild` sets the condition.
 
-use kernel::{bindings, module_param::ModuleParamAccess, prelude::*, sync::barrier};
+use kernel::{module_param::ModuleParamAccess, prelude::*, sync::barrier};
 
 pub(crate) use series::*;
 
@@ -23,10 +23,6 @@ mod series {
     pub(crate) fn parameter(parameter: &ModuleParamAccess<u64>) -> u64 {
         parameter.value()
     }
-
-    pub(crate) const fn this_module() -> *mut bindings::module {
-        kernel::module::this_module::<crate::Ummunotify>().as_ptr()
-    }
 }
 
 #[cfg(before_linux_7_3)]
@@ -46,9 +42,5 @@ mod series {
 
     pub(crate) fn parameter(parameter: &ModuleParamAccess<u64>) -> u64 {
         *parameter.value()
-    }
-
-    pub(crate) const fn this_module() -> *mut bindings::module {
-        crate::THIS_MODULE.as_ptr()
     }
 }

@@ -5,12 +5,15 @@
 //! Nothing here allocates, frees or sleeps. A classic file is the case with no ring, in which
 //! every event waits on the backlog.
 
-use kernel::{prelude::*, sync::Arc};
-
+use super::{
+    tables::Tables,
+    watch::{Pending, Watch, MAX_FILE_WATCHES},
+};
 use crate::{
     os::{
+        error::{Result, EBUSY, EEXIST, EINVAL, ENOSPC},
         index::{Entry, Index, Item},
-        words::Word64,
+        Arc, Array, Word64,
     },
     protocol::{
         counter::Counter,
@@ -18,11 +21,9 @@ use crate::{
         ring::{self, Merge},
         status,
     },
-    tables::Tables,
-    watch::{Pending, Watch, MAX_FILE_WATCHES},
 };
 
-pub(crate) type Ring = ring::Ring<Arc<Tables>, KVVec<Event>>;
+pub(crate) type Ring = ring::Ring<Arc<Tables>, Array<Event>>;
 
 /// What `read()` returns next.
 #[derive(Clone, Copy)]
@@ -31,7 +32,7 @@ pub(crate) enum Delivery {
     Last(u64),
 }
 
-/// What recording a hit on one watch did.
+/// What invalidating one watch did.
 #[derive(PartialEq)]
 enum Outcome {
     Nothing,
@@ -39,14 +40,14 @@ enum Outcome {
     NewEvent,
 }
 
-/// Hits that told the reader something new.
+/// Invalidations that told the reader something new.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Hits {
+pub(crate) struct Tally {
     by_cause: [u64; 6],
     pub(crate) merges: u64,
 }
 
-impl Hits {
+impl Tally {
     fn index(cause: Cause) -> usize {
         (cause as u16 / Cause::Unmapped as u16).ilog2() as usize
     }
@@ -55,9 +56,9 @@ impl Hits {
         self.by_cause.get(Self::index(cause)).copied().unwrap_or(0)
     }
 
-    fn add(&mut self, cause: Cause, hits: u64, merges: u64) {
+    fn add(&mut self, cause: Cause, news: u64, merges: u64) {
         if let Some(count) = self.by_cause.get_mut(Self::index(cause)) {
-            *count += hits;
+            *count += news;
         }
         self.merges += merges;
     }
@@ -67,7 +68,7 @@ pub(crate) struct Queue {
     watches: Index<Watch>,
     ring: Option<Ring>,
     pub(crate) counter: Counter,
-    pub(crate) hits: Hits,
+    pub(crate) tally: Tally,
     /// The address space has gone.
     pub(crate) dead: bool,
 }
@@ -78,7 +79,7 @@ impl Queue {
             watches: Index::new(),
             ring: None,
             counter: Counter::default(),
-            hits: Hits::default(),
+            tally: Tally::default(),
             dead: false,
         }
     }
@@ -122,23 +123,23 @@ impl Queue {
         Some(item)
     }
 
-    /// Records a hit on each watch that `span` overlaps. Returns whether any of it was news.
+    /// Invalidates each watch that `span` overlaps. Returns whether any of it was news.
     #[inline]
-    pub(crate) fn hit(&mut self, span: Span, cause: Cause) -> bool {
-        self.watches.overlaps(span) && self.record_hits(span, cause)
+    pub(crate) fn invalidate(&mut self, span: Span, cause: Cause) -> bool {
+        self.watches.overlaps(span) && self.record_all(span, cause)
     }
 
     #[inline(never)]
-    fn record_hits(&mut self, span: Span, cause: Cause) -> bool {
-        let (mut hits, mut merges) = (0, 0);
+    fn record_all(&mut self, span: Span, cause: Cause) -> bool {
+        let (mut news, mut merges) = (0, 0);
         self.watches.for_each_overlap(span, |entry| {
             let outcome = record(entry, &mut self.ring, span, cause);
-            hits += u64::from(outcome != Outcome::Nothing);
+            news += u64::from(outcome != Outcome::Nothing);
             merges += u64::from(outcome == Outcome::Merged);
         });
-        self.hits.add(cause, hits, merges);
+        self.tally.add(cause, news, merges);
         self.show_backlog();
-        hits != 0
+        news != 0
     }
 
     /// Takes what `read()` returns next off the queue, and re-arms its watch.
@@ -235,14 +236,14 @@ impl Queue {
 }
 
 fn status_word<'a>(ring: &'a Option<Ring>, watch: &Watch) -> Option<&'a Word64> {
-    ring.as_ref()?.memory().status_word(watch.status_slot()?)
+    ring.as_ref()?.memory().status.word(watch.status_slot()?)
 }
 
-/// Makes sure that an event which the reader has yet to get covers this hit on this watch.
+/// Makes sure that an event which the reader has yet to get covers this change of this watch.
 fn record(
     mut entry: Entry<'_, Watch>,
     ring: &mut Option<Ring>,
-    hit: Span,
+    changed: Span,
     cause: Cause,
 ) -> Outcome {
     let (cookie, watched) = (entry.key(), entry.span());
@@ -254,7 +255,7 @@ fn record(
         status::invalidate(word);
     }
     let (kind, token) = (watch.kind, watch.token);
-    let report = Report::of_hit(kind, watched, hit, cause);
+    let report = Report::new(kind, watched, changed, cause);
     let widen = |earlier: Report| earlier.merge(report, kind, watched);
 
     match (watch.pending, ring.as_mut()) {
@@ -289,7 +290,7 @@ fn record(
 fn hold_on_backlog(mut entry: Entry<'_, Watch>, report: Report) {
     entry.value().pending = Pending::Backlog(report);
     entry.enqueue();
-    // Further hits would tell the reader nothing, so spare them the visit.
+    // Further invalidations would tell the reader nothing, so spare them the visit.
     if report.condemns(entry.span()) {
         entry.disarm();
     }

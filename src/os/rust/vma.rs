@@ -7,26 +7,17 @@
 use core::marker::PhantomData;
 
 use kernel::{
+    alloc::allocator::Vmalloc,
     bindings,
-    mm::virt::{VmaNew, VmaRef},
-    page::BorrowedPage,
-    prelude::*,
+    error::code::{EACCES, EBUSY, EFAULT, ENOMEM},
+    mm::virt::{flags, VmaNew, VmaRef},
 };
 
-/// Backs the mappings of one file. Offsets count pages from the start of the file.
-pub(crate) trait Pager: Sync {
-    /// Checks and adjusts a new mapping.
-    fn mmap(&self, vma: &VmaNew, offset: usize) -> Result;
-
-    /// A mapping that starts at `offset` was made, by `mmap` or by a copy, move or split.
-    fn mapped(&self, offset: usize);
-
-    /// Undoes one call of [`Self::mapped`]. The offsets match for mappings that cannot be split.
-    fn unmapped(&self, offset: usize);
-
-    /// The page at `offset`. With none, the access raises `SIGBUS`.
-    fn page(&self, offset: usize) -> Option<BorrowedPage<'_>>;
-}
+use super::task::id_of;
+use crate::os::{
+    error::Result,
+    interface::{MapRequest, Pager},
+};
 
 /// Hands a new mapping to `pager`.
 ///
@@ -37,7 +28,20 @@ pub(super) unsafe fn attach<T: Pager>(pager: &T, vma: &VmaNew) -> Result {
     let raw = vma.as_ptr();
     // SAFETY: The VMA is live, and nobody else can see it yet.
     let offset = unsafe { (*raw).vm_pgoff };
-    pager.mmap(vma, offset)?;
+    let rights = pager.mmap(MapRequest {
+        space: id_of(vma.mm()),
+        offset,
+        bytes: vma.end() - vma.start(),
+        shared: vma.flags() & flags::SHARED != 0,
+    })?;
+    if !rights.writable {
+        vma.try_clear_maywrite().map_err(|_| EACCES)?;
+    }
+    if !rights.inherited {
+        vma.set_dontcopy();
+    }
+    vma.set_dontexpand();
+    vma.set_dontdump();
     vma.set_mixedmap();
     // SAFETY: A driver sets these fields of a new VMA. The VMA holds the file, so by our caller's
     // promise `pager` outlives every call of the operations.
@@ -95,6 +99,9 @@ impl<T: Pager> Operations<T> {
         let ((pager, _), vma) = unsafe { (Self::pager(fault.vma), VmaRef::from_raw(fault.vma)) };
         let inserted = pager
             .page(fault.pgoff)
+            // SAFETY: By its invariants the page is part of a `vmalloc` allocation that lives as
+            // long as `pager` is borrowed, which is past the last use of the result.
+            .map(|page| unsafe { Vmalloc::to_page(page.start()) })
             .zip(vma.as_mixedmap_vma())
             .ok_or(EFAULT)
             .and_then(|(page, vma)| vma.vm_insert_page(fault.address, &page));

@@ -1,0 +1,136 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! How a back end calls the rest of the module: for file operations, page faults and the notifier.
+
+use core::{ffi::CStr, marker::PhantomData, ptr::NonNull};
+
+use super::error::Result;
+use crate::protocol::event::Span;
+
+/// Names an address space, for as long as something else keeps it from being freed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct SpaceId(pub(super) usize);
+
+/// Who is opening the device. The ids are those of the initial user namespace.
+#[derive(Clone, Copy)]
+pub(crate) struct Opener {
+    pub(crate) user: u32,
+    /// The maker of the opener's outermost user namespace. The initial one is root's.
+    pub(crate) namespace_owner: u32,
+    /// The file is `O_RDWR`.
+    pub(crate) read_write: bool,
+}
+
+/// The user's buffer of a `read()`.
+pub(crate) trait Destination {
+    /// The number of bytes that are still free.
+    fn room(&self) -> usize;
+
+    /// Fails with `EFAULT` unless all of `bytes` were copied. May sleep, and call the notifier.
+    fn append(&mut self, bytes: &[u8]) -> Result;
+}
+
+/// What `poll` says.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Readiness {
+    Idle,
+    Readable,
+    /// Readable too.
+    HungUp,
+}
+
+/// An open file of the device. Its ioctls take a pointer, to the same layout in compat mode.
+pub(crate) trait Operations: Pager + Send + Sized {
+    /// What all files of the device have in common.
+    type Device: Send + Sync;
+    /// The back end's type for those who wait on a file.
+    type Waiters;
+
+    /// `poll` and `O_ASYNC` on this file listen to `waiters`.
+    fn open(device: &Self::Device, opener: Opener, waiters: Self::Waiters) -> Result<Self>;
+    fn ioctl(&self, command: u32, argument: usize) -> Result;
+    fn read(&self, buffer: &mut impl Destination, may_wait: bool) -> Result<usize>;
+    /// Must not sleep.
+    fn poll(&self) -> Readiness;
+    /// Gives the name and the value of each line of the file's `fdinfo`.
+    fn describe(&self, line: impl FnMut(&CStr, u64));
+}
+
+/// What a caller of `mmap` asks for.
+#[derive(Clone, Copy)]
+pub(crate) struct MapRequest {
+    pub(crate) space: SpaceId,
+    /// In pages, from the start of the file.
+    pub(crate) offset: usize,
+    pub(crate) bytes: usize,
+    pub(crate) shared: bool,
+}
+
+/// What a mapping may do. None can be grown, or is part of a core dump.
+#[derive(Clone, Copy)]
+pub(crate) struct MapRights {
+    /// Without this, asking for `PROT_WRITE` fails with `EACCES`, now or later.
+    pub(crate) writable: bool,
+    /// A fork child gets the mapping too.
+    pub(crate) inherited: bool,
+}
+
+/// A page that may be mapped into userspace.
+///
+/// # Invariants
+///
+/// It starts a page of a `vmalloc` allocation that is live during `'a`, and that the kernel only
+/// accesses atomically.
+pub(crate) struct SharedPage<'a>(NonNull<u8>, PhantomData<&'a ()>);
+
+impl SharedPage<'_> {
+    /// # Safety
+    ///
+    /// The invariants must hold for `start`.
+    pub(super) unsafe fn new(start: NonNull<u8>) -> Self {
+        Self(start, PhantomData)
+    }
+
+    pub(super) fn start(&self) -> NonNull<u8> {
+        self.0
+    }
+}
+
+/// Backs the mappings of one file. Offsets count pages from the start of the file.
+pub(crate) trait Pager: Sync {
+    /// Checks a new mapping. The caller holds its address space's lock for writing.
+    fn mmap(&self, request: MapRequest) -> Result<MapRights>;
+
+    /// A mapping that starts at `offset` was made, by `mmap` or by a copy, move or split.
+    fn mapped(&self, offset: usize);
+
+    /// Undoes one call of [`Self::mapped`]. The offsets match for mappings that cannot be split.
+    fn unmapped(&self, offset: usize);
+
+    /// The page at `offset`. With none, the access raises `SIGBUS`.
+    fn page(&self, offset: usize) -> Option<SharedPage<'_>>;
+}
+
+/// The kernel's reason for an invalidation: its `enum mmu_notifier_event`, on any kernel.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Change {
+    Unmap,
+    Clear,
+    /// `PROTECTION_VMA`.
+    MappingProtection,
+    /// `PROTECTION_PAGE` and `SOFT_DIRTY`.
+    PageProtection,
+    /// `MIGRATE` and `EXCLUSIVE`.
+    ToDevice,
+    Unknown,
+}
+
+/// Receives an address space's invalidations. The methods run under the memory manager's locks,
+/// and must not sleep.
+pub(crate) trait Listener: Send + Sync {
+    /// Called before the page tables change, and again afterwards.
+    fn invalidate(&self, span: Span, change: Change);
+
+    /// Called, perhaps more than once, if the address space dies before the notifier is dropped.
+    fn release(&self);
+}

@@ -1,0 +1,37 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Facts about the machine and the current task.
+
+use super::sys;
+use crate::os::interface::SpaceId;
+
+/// A kernel thread has none, even while it borrows one.
+pub(crate) fn current_address_space() -> Option<SpaceId> {
+    // SAFETY: It only reads the current task.
+    let space = unsafe { sys::umn_current_space() };
+    (space != 0).then_some(SpaceId(space as usize))
+}
+
+/// Strips the tag from an address of the current task.
+pub(crate) fn untagged(address: u64) -> u64 {
+    // SAFETY: It only computes.
+    unsafe { sys::umn_untagged(address) }
+}
+
+/// The number of pages of RAM.
+pub(crate) fn total_ram_pages() -> u64 {
+    // SAFETY: It has no requirement.
+    unsafe { sys::umn_total_ram_pages() }
+}
+
+/// Whether the current task is being killed.
+pub(crate) fn fatal_signal_pending() -> bool {
+    // SAFETY: It only reads the current task.
+    unsafe { sys::umn_fatal_signal_pending() }
+}
+
+/// Lets other tasks run, if any should. May sleep.
+pub(crate) fn yield_cpu() {
+    // SAFETY: It has no requirement but that the caller may sleep.
+    unsafe { sys::umn_yield_cpu() };
+}
