@@ -16,6 +16,20 @@ add_processor() {
 		machine+=(-accel kvm -cpu host)
 	else
 		machine+=(-accel 'tcg,thread=multi' -cpu 'max,la57=off')
+		# The guest reads the host's cycle counter. On a busy host it can get that counter's rate
+		# wrong by a factor of ten, so it is told the rate, which is half the host's BogoMIPS.
+		cmdline+=$(awk '/^bogomips/ { printf " tsc_early_khz=%d", $3 * 500; exit }' /proc/cpuinfo)
+	fi
+}
+
+# Instead of add_processor. Graviton2's core, which has every page size.
+add_arm64_processor() {
+	cmdline=${cmdline/ttyS0/ttyAMA0}
+	machine+=(-machine 'virt,gic-version=3' -cpu neoverse-n1)
+	if [[ $1 == instructions ]]; then
+		machine+=(-accel tcg -icount 'shift=0,sleep=off')
+	else
+		machine+=(-accel 'tcg,thread=multi')
 	fi
 }
 

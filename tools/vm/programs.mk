@@ -20,6 +20,7 @@ replace := tools/tests/lib/replace.c
 counting := tools/tests/lib/registrations.c
 library_tests := tools/libummunotify/tests/c
 mpis := openmpi mpich
+install_userspace := tools/packaging/install-userspace
 
 .PHONY: all demo selftests userspace bench
 all: demo selftests userspace bench
@@ -43,12 +44,12 @@ $(bin)/mpi-on: tools/tests/mpi/mpi-on $(bin)/no-teardown.so
 	cp $< $@
 
 $(library): $(rust_common) $(wildcard include/*.h include/uapi/linux/*.h)
-	tools/packaging/install-userspace library
+	$(install_userspace) library
 	touch $@
 
 $(out)/command.stamp: $(rust_common) \
 		$(shell find tools/adapters tools/cli tools/job -name '*.rs' -o -name '*.toml')
-	tools/packaging/install-userspace command
+	$(install_userspace) command
 	touch $@
 
 $(out)/rust-tests.stamp: $(rust_common) $(shell find tools/libummunotify -name '*.rs')
