@@ -5,9 +5,14 @@ ifeq ($(KSRC),)
 $(error Set KSRC to a kernel source tree, for its kselftest harness)
 endif
 
-TEST_GEN_PROGS := abi classic ring mapping watches batches invalidations field_cases processes \
-	races limits scale random_calls stress faults
-TEST_GEN_PROGS += abi_32 classic_32 ring_32 watches_32 batches_32
+# Every source file here is a program, and `run` runs all that OUTPUT/programs names.
+native := $(sort $(basename $(wildcard *.c)))
+compat := $(addsuffix _32,abi batches classic ring sizes watches)
+ifeq ($(filter x86_64-%,$(shell $(CROSS_COMPILE)gcc -dumpmachine)),)
+no_compat := the compiler for this architecture builds no 32-bit programs
+endif
+TEST_GEN_PROGS := $(native) $(if $(no_compat),,$(compat))
+TEST_GEN_FILES := programs
 
 top_srcdir := $(KSRC)
 CFLAGS += -O2 -g -pthread -Wall -Wextra -Werror -D_FILE_OFFSET_BITS=64 -I../include/uapi \
@@ -15,6 +20,11 @@ CFLAGS += -O2 -g -pthread -Wall -Wextra -Werror -D_FILE_OFFSET_BITS=64 -I../incl
 headers := $(wildcard lib/*.h) ../include/uapi/linux/ummunotify.h
 OVERRIDE_TARGETS := 1
 include $(KSRC)/tools/testing/selftests/lib.mk
+
+# A line is a program's name and, if it was not built, the reason.
+.PHONY: $(OUTPUT)/programs
+$(OUTPUT)/programs:
+	{ printf '%s\n' $(native); printf '%s $(no_compat)\n' $(compat); } >$@
 
 .SECONDARY:
 $(OUTPUT)/%.o: lib/%.c $(headers)

@@ -77,7 +77,7 @@ TEST_F(classic, cookies_are_unique)
 	EXPECT_EQ(0, add_region(CLIENT, AT(1), PAGE, 1));
 }
 
-TEST_F(classic, hint_is_the_hit_clipped_to_the_region)
+TEST_F(classic, hint_is_the_invalidation_clipped_to_the_region)
 {
 	ASSERT_EQ(0, add_region(CLIENT, AT(1) + 100, 4 * PAGE, 1));
 	discard(AT(0), 3 * PAGE);
@@ -100,7 +100,7 @@ TEST_F(classic, edges_are_exact)
 	EXPECT_TRUE(only_event_is(CLIENT, 3, HINT, AT(7) - 1, 1));
 }
 
-TEST_F(classic, hit_inside_the_hint_keeps_it)
+TEST_F(classic, invalidation_inside_the_hint_keeps_it)
 {
 	ASSERT_EQ(0, add_region(CLIENT, AT(0), 8 * PAGE, 1));
 	discard(AT(1), 3 * PAGE);
@@ -108,7 +108,7 @@ TEST_F(classic, hit_inside_the_hint_keeps_it)
 	EXPECT_TRUE(only_event_is(CLIENT, 1, HINT, AT(1), 3 * PAGE));
 }
 
-TEST_F(classic, hit_outside_the_hint_gives_the_whole_region)
+TEST_F(classic, invalidation_outside_the_hint_gives_the_whole_region)
 {
 	ASSERT_EQ(0, add_region(CLIENT, AT(0) + 1, 7 * PAGE, 1));
 	discard(AT(1), PAGE);
@@ -233,7 +233,7 @@ static void count_signal(int number)
 	signals += number > 0;
 }
 
-TEST_F(classic, hit_wakes_a_blocked_read)
+TEST_F(classic, invalidation_wakes_a_blocked_read)
 {
 	struct ummunotify_event event;
 	pthread_t thread;
@@ -246,7 +246,7 @@ TEST_F(classic, hit_wakes_a_blocked_read)
 	pthread_join(thread, NULL);
 }
 
-TEST_F(classic, hit_wakes_epoll)
+TEST_F(classic, invalidation_wakes_epoll)
 {
 	struct epoll_event ready = { .events = EPOLLIN | EPOLLET };
 	int epoll = epoll_create1(0);

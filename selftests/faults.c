@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Fails each allocation and user copy in turn. Needs a kernel with fault injection. */
+/* Fails each allocation and user copy in turn. */
 #include "lib/fixture.h"
 
 #define DEBUGFS "/sys/kernel/debug/"
@@ -21,7 +21,11 @@ static void prepare(struct client *client, char *page)
 	add_watch(client, page, PAGE, 1000, 0);
 }
 
-CLIENT_FIXTURE(fault, prepare(CLIENT, AT(0)))
+CLIENT_FIXTURE(fault, {
+	if (!exists("/proc/self/fail-nth"))
+		SKIP(return, "this kernel has no fault injection");
+	prepare(CLIENT, AT(0));
+})
 
 static void fail_nth(int nth)
 {
@@ -160,7 +164,7 @@ static void fail_all(const char *probability)
 	}
 }
 
-TEST_F(fault, hits_are_recorded_with_all_allocations_failing)
+TEST_F(fault, invalidations_are_recorded_with_all_allocations_failing)
 {
 	int doomed = open("/proc/self/make-it-fail", O_WRONLY), control;
 	struct ummunotify_watch *watches = watch_pages(CLIENT, AT(1), 7);

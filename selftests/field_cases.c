@@ -3,8 +3,6 @@
  * Ways in which memory monitors have failed their users, beyond those in invalidations.c.
  * This program is linked statically, out of reach of any hook in a shared library.
  */
-#include <sys/syscall.h>
-
 #include "lib/fixture.h"
 #include "lib/memory.h"
 
@@ -13,9 +11,9 @@ CLIENT_FIXTURE(field, open_ring(CLIENT, 4))
 TEST_F(field, raw_system_calls)
 {
 	watch_pages(CLIENT, AT(0), 2);
-	ASSERT_EQ(0, syscall(SYS_madvise, AT(0), PAGE, MADV_DONTNEED));
+	ASSERT_EQ(0, by_raw_dontneed(&(struct target){ .start = AT(0), .length = PAGE }));
 	EXPECT_TRUE(only_event_is(CLIENT, 0, HINT | CLEARED, AT(0), PAGE));
-	ASSERT_EQ(0, syscall(SYS_munmap, AT(1), PAGE));
+	ASSERT_EQ(0, by_raw_munmap(&(struct target){ .start = AT(1), .length = PAGE }));
 	EXPECT_TRUE(only_event_is(CLIENT, 1, HINT | UNMAPPED, AT(1), PAGE));
 }
 
@@ -62,11 +60,11 @@ TEST_F(field, reading_into_a_watched_copy_on_write_page)
 	pid_t child;
 
 	open_classic(&client);
-	ASSERT_EQ(0, add_region(&client, AT(0), PAGE, 0));
-	ASSERT_EQ(0, add_region(&client, AT(1), PAGE, 1));
 	child = fork();
 	if (!child)
 		pause();
+	ASSERT_EQ(0, add_region(&client, AT(0), PAGE, 0));
+	ASSERT_EQ(0, add_region(&client, AT(1), PAGE, 1));
 	discard(AT(0), PAGE);
 	ASSERT_EQ(3 * 32, read(client.fd, events, PAGE));
 	EXPECT_TRUE(event_is(&events[0], 0, HINT, AT(0), PAGE));
@@ -97,15 +95,20 @@ TEST_F(field, reading_into_a_half_unmapped_buffer)
 
 TEST_F_TIMEOUT(field, unmapping_a_million_times_with_the_reader_stopped, 1500)
 {
-	long long rounds = many(1000000), memory;
+	long long rounds = many(1000000), before, grown;
 
 	watch_pages(CLIENT, AT(0), 8);
-	memory = fdinfo(CLIENT, "memory");
+	before = kernel_bytes();
 	for (long long round = 0; round < rounds; round++)
 		ASSERT_NE(MAP_FAILED, mmap(AT(0), 8 * PAGE, PROT_READ,
 					   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0));
-	EXPECT_EQ(memory, fdinfo(CLIENT, "memory"));
-	EXPECT_TRUE(each_cookie_once(CLIENT, 8));
+	grown = kernel_bytes() - before;
+	ASSERT_TRUE(each_cookie_once(CLIENT, 8));
+	if (allocator_is_debugged())
+		SKIP(return, "this kernel's debugging allocator hides whether memory grew");
+	/* The kernel's own count. The least that it can allocate is 8 bytes. */
+	TH_LOG("kernel memory grew by %lld bytes", grown);
+	EXPECT_GT(6 * rounds, grown);
 }
 
 TEST_F(field, two_libraries_watch_one_range)

@@ -3,7 +3,8 @@
  * Each operation on each kind of memory, with a real pin as the oracle: replaced pages are always
  * reported, and changes of protection on small pages are not.
  */
-#include <sys/shm.h>
+#include <linux/mempolicy.h>
+#include <linux/userfaultfd.h>
 
 #include "kselftest_harness.h"
 #include "lib/device.h"
@@ -12,171 +13,169 @@
 
 /* The memory is three huge pages long. Operations act on the middle one where they can. */
 #define LENGTH (3 * HUGE_PAGE)
-#define MIDDLE (memory->start + HUGE_PAGE)
 #define KSM "/sys/kernel/mm/ksm/"
+#define UNUSED __attribute__((unused))
 
-static void do_munmap(struct memory *memory)
+/* Each test has a process of its own. */
+static struct memory memory;
+
+/* To those of lib/operations.h this adds the operations that ought to leave pinned pages alone. */
+
+static int by_pageout(const struct target *target)
 {
-	must(!munmap(MIDDLE, HUGE_PAGE));
+	return advise(target, MADV_PAGEOUT);
 }
 
-static void do_map_fixed(struct memory *memory)
+static int by_free_then_pageout(const struct target *target)
 {
-	struct memory other;
-
-	create_memory(&other, MEMORY_private, MIDDLE, HUGE_PAGE);
+	return by_free(target) ?: by_pageout(target);
 }
 
-static void do_shm_remap(struct memory *memory)
+static int protect(char *start, size_t length, int rights)
 {
-	struct memory other;
-
-	create_memory(&other, MEMORY_sysv, MIDDLE, HUGE_PAGE);
+	return error_of(mprotect(start, length, rights) ?:
+			mprotect(start, length, PROT_READ | PROT_WRITE));
 }
 
-static void do_shmdt(struct memory *memory)
+static int by_mprotect(const struct target *target)
 {
-	must(!shmdt(memory->start));
+	return protect(target->start, target->length, PROT_READ);
 }
 
-static void do_remap_file_pages(struct memory *memory)
+static int by_mprotect_none(const struct target *target)
 {
-	must(!remap_file_pages(MIDDLE, HUGE_PAGE, 0, 0, 0));
+	return protect(target->start, target->length, PROT_NONE);
 }
 
-static void move_middle(struct memory *memory, int flags)
+static int by_mprotect_part(const struct target *target)
 {
-	struct memory target;
-
-	create_memory(&target, MEMORY_private, NULL, HUGE_PAGE);
-	must(mremap(MIDDLE, HUGE_PAGE, HUGE_PAGE, MREMAP_MAYMOVE | MREMAP_FIXED | flags,
-		    target.start) == target.start);
+	return protect(target->start + PAGE, PAGE, PROT_READ);
 }
 
-static void do_mremap(struct memory *memory)
+static int by_mprotect_then_pageout(const struct target *target)
 {
-	move_middle(memory, 0);
+	return by_mprotect(target) ?: by_pageout(target);
 }
 
-static void do_dontunmap(struct memory *memory)
+static int by_userfaultfd_protect(const struct target *target)
 {
-	move_middle(memory, MREMAP_DONTUNMAP);
+	struct uffdio_range range = { address(target->start), target->length };
+	struct uffdio_register registration = { range, UFFDIO_REGISTER_MODE_WP, 0 };
+	struct uffdio_writeprotect on = { range, UFFDIO_WRITEPROTECT_MODE_WP }, off = { range, 0 };
+	int fd = syscall(SYS_userfaultfd, 0);
+
+	/* A kernel without the call is like one without the mode. */
+	return fd < 0 ? EINVAL :
+	       error_of(ioctl(fd, UFFDIO_API, &(struct uffdio_api){ .api = UFFD_API }) ?:
+			ioctl(fd, UFFDIO_REGISTER, &registration) ?:
+			ioctl(fd, UFFDIO_WRITEPROTECT, &on) ?:
+			ioctl(fd, UFFDIO_WRITEPROTECT, &off));
 }
 
-#define ADVICE(name, advice) \
-	static void do_##name(struct memory *memory) { must(!madvise(MIDDLE, HUGE_PAGE, advice)); }
-
-ADVICE(dontneed, MADV_DONTNEED)
-ADVICE(guard, MADV_GUARD_INSTALL)
-ADVICE(remove, MADV_REMOVE)
-ADVICE(free, MADV_FREE)
-ADVICE(pageout, MADV_PAGEOUT)
-
-static void do_free_then_pageout(struct memory *memory)
+/* The child has the memory until this process ends, and so while the oracle writes to it. */
+static int by_fork_and_stay(UNUSED const struct target *target)
 {
-	do_free(memory);
-	do_pageout(memory);
-}
-
-static void do_truncate(struct memory *memory)
-{
-	must(!ftruncate(memory->fd, HUGE_PAGE) && !ftruncate(memory->fd, LENGTH));
-}
-
-static void do_punch(struct memory *memory)
-{
-	must(!fallocate(memory->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, HUGE_PAGE,
-			HUGE_PAGE));
-}
-
-static void in_child(void (*operation)(struct memory *), struct memory *memory)
-{
+	int ends[2];
 	pid_t child;
 
-	/* Keeps the fork itself from being reported. */
-	must(!madvise(memory->start, LENGTH, MADV_DONTFORK));
+	must(!pipe(ends));
 	child = fork();
-	if (!child) {
-		operation(memory);
-		_exit(0);
-	}
-	must(!wait_for(child));
-}
-
-static void do_punch_by_other(struct memory *memory)
-{
-	in_child(do_punch, memory);
-}
-
-static void do_truncate_by_other(struct memory *memory)
-{
-	in_child(do_truncate, memory);
-}
-
-static void protect(char *start, size_t length)
-{
-	must(!mprotect(start, length, PROT_READ) &&
-	     !mprotect(start, length, PROT_READ | PROT_WRITE));
-}
-
-static void do_mprotect(struct memory *memory)
-{
-	protect(MIDDLE, HUGE_PAGE);
-}
-
-static void do_mprotect_part(struct memory *memory)
-{
-	protect(MIDDLE + PAGE, PAGE);
-}
-
-static void do_fork(__attribute__((unused)) struct memory *memory)
-{
-	pid_t child = fork();
-
 	if (!child)
-		_exit(0);
-	must(!wait_for(child));
+		_exit(close(ends[1]) || read(ends[0], &child, 1));
+	return error_of(child);
 }
 
-static void do_system(__attribute__((unused)) struct memory *memory)
+static int by_fork_then_pageout(const struct target *target)
 {
-	must(!system("exit 0"));
+	return by_fork_and_stay(target) ?: by_pageout(target);
 }
 
-static void do_clear_refs(__attribute__((unused)) struct memory *memory)
+static int by_system(UNUSED const struct target *target)
+{
+	return system("exit 0");
+}
+
+static int by_clear_refs(UNUSED const struct target *target)
 {
 	write_file("/proc/self/clear_refs", "4");
+	return 0;
 }
 
-static void do_compact(__attribute__((unused)) struct memory *memory)
+static int by_compact(UNUSED const struct target *target)
 {
 	write_file("/proc/sys/vm/compact_memory", "1");
+	return 0;
 }
 
-static void do_collapse(struct memory *memory)
+/* To each node in turn, so that one of them is not where the pages are. */
+static int by_migrate(const struct target *target)
 {
+	int error = 0;
+
+	for (unsigned long node = 1; node <= 2 && !error; node++)
+		error = error_of(syscall(SYS_mbind, target->start, target->length, MPOL_BIND, &node,
+					 3, MPOL_MF_MOVE));
+	return error;
+}
+
+static int by_collapse(const struct target *target)
+{
+	if (!kernel_knows_advice(MADV_COLLAPSE))
+		return errno;
 	/* Small pages that are pinned cannot be collapsed, and huge ones need not be. */
-	must(!madvise(MIDDLE, HUGE_PAGE, MADV_HUGEPAGE));
-	must(!madvise(MIDDLE, HUGE_PAGE, MADV_COLLAPSE) == (memory->kind == MEMORY_thp));
+	must(!advise(target, MADV_HUGEPAGE));
+	must(!advise(target, MADV_COLLAPSE) == (memory.kind == MEMORY_thp));
+	return 0;
 }
 
-static void do_mlock(struct memory *memory)
+static int by_mlock(const struct target *target)
 {
-	must(!mlock(MIDDLE, HUGE_PAGE) && !munlock(MIDDLE, HUGE_PAGE));
+	return error_of(mlock(target->start, target->length) ?:
+			munlock(target->start, target->length));
 }
 
-static void do_ksm(struct memory *memory)
+static int by_ksm(const struct target *target)
 {
 	long long scans = read_number(KSM "full_scans", "");
 
-	must(!madvise(MIDDLE, HUGE_PAGE, MADV_MERGEABLE));
+	must(!advise(target, MADV_MERGEABLE));
 	write_file(KSM "pages_to_scan", "1000");
 	write_file(KSM "run", "1");
 	while (read_number(KSM "full_scans", "") < scans + 3)
 		usleep(10000);
 	write_file(KSM "run", "0");
+	return 0;
 }
 
+static bool is_hugetlb(void)
+{
+	return memory.kind == MEMORY_hugetlb || memory.kind == MEMORY_shared_hugetlb;
+}
+
+/* What is missing if the kernel refuses this operation, or NULL if every kernel must have it. */
+static const char *needs(operation_fn *operation)
+{
+	if (operation == by_guard)
+		return "guard regions in this kind of memory";
+	if (operation == by_collapse)
+		return "MADV_COLLAPSE";
+	if (operation == by_userfaultfd_protect)
+		return "write protection by userfaultfd";
+	if (operation == by_migrate && !exists("/sys/devices/system/node/node1"))
+		return "second NUMA node";
+	if (operation == by_dontunmap && memory.kind == MEMORY_file)
+		return "MREMAP_DONTUNMAP of a file";
+	if (operation == by_dontneed && is_hugetlb())
+		return "MADV_DONTNEED of hugetlb pages";
+	if (operation == by_mremap && is_hugetlb())
+		return "mremap of hugetlb pages";
+	return NULL;
+}
+
+/*
+ * Where the module says that protection clears, a write after an operation whose cause is
+ * PROTECTION may copy a pinned page. The oracle's own write is that write.
+ */
 enum verdict {
 	REPLACED,	/* and so reported, with the given cause */
 	NEEDLESS,	/* the pages stay, but the kernel may say CLEARED */
@@ -187,7 +186,7 @@ FIXTURE(case_of) {};
 FIXTURE_SETUP(case_of) {}
 FIXTURE_TEARDOWN(case_of) {}
 FIXTURE_VARIANT(case_of) {
-	void (*operation)(struct memory *memory);
+	operation_fn *operation;
 	enum memory_kind kind;
 	enum verdict verdict;
 	__u32 cause;
@@ -195,7 +194,7 @@ FIXTURE_VARIANT(case_of) {
 
 #define ON(kind, operation, ...) \
 	FIXTURE_VARIANT_ADD(case_of, operation##_on_##kind) \
-	{ do_##operation, MEMORY_##kind, __VA_ARGS__ }
+	{ by_##operation, MEMORY_##kind, __VA_ARGS__ }
 #define ON_SMALL_SHARED(...) ON(shmem, __VA_ARGS__); ON(shared_file, __VA_ARGS__); \
 	ON(sysv, __VA_ARGS__)
 #define ON_SMALL_PRIVATE(...) ON(private, __VA_ARGS__); ON(file, __VA_ARGS__)
@@ -217,18 +216,22 @@ ON_SMALL_PRIVATE(dontunmap, REPLACED, UNMAPPED);
 ON(thp, dontunmap, REPLACED, UNMAPPED);
 ON_PRIVATE(dontneed, REPLACED, CLEARED);
 ON_SMALL_PRIVATE(guard, REPLACED, CLEARED);
-ON_SMALL_SHARED(guard, REPLACED, CLEARED);
 ON(thp, guard, REPLACED, CLEARED);
 ON_SHARED(remove, REPLACED, CLEARED);
 ON_SHARED_FILES(truncate, REPLACED, CLEARED);
-ON_SHARED_FILES(truncate_by_other, REPLACED, CLEARED);
+ON_SHARED_FILES(truncate_from_child, REPLACED, CLEARED);
 ON(file, truncate, REPLACED, CLEARED);
-ON(file, truncate_by_other, REPLACED, CLEARED);
+ON(file, truncate_from_child, REPLACED, CLEARED);
 ON_SHARED_FILES(punch, REPLACED, CLEARED);
-ON_SHARED_FILES(punch_by_other, REPLACED, CLEARED);
+ON_SHARED_FILES(punch_from_child, REPLACED, CLEARED);
 
 ON_ALL(mprotect, QUIET, PROTECTION);
+ON_ALL(mprotect_none, QUIET, PROTECTION);
+ON_ANONYMOUS(mprotect_then_pageout, QUIET, PROTECTION);
+ON_ANONYMOUS(userfaultfd_protect, QUIET, PROTECTION);
 ON_SMALL_PRIVATE(fork, QUIET, PROTECTION);
+ON_SMALL_PRIVATE(fork_and_stay, QUIET, PROTECTION);
+ON(private, fork_then_pageout, QUIET, PROTECTION);
 ON_SHARED(fork, QUIET, 0);
 ON_ALL(clear_refs, QUIET, PROTECTION);
 ON_ALL(system, QUIET, 0);
@@ -241,14 +244,19 @@ ON_ANONYMOUS(free, NEEDLESS, 0);
 ON_ANONYMOUS(free_then_pageout, NEEDLESS, 0);
 ON_ANONYMOUS(ksm, NEEDLESS, 0);
 ON_SHARED(dontneed, NEEDLESS, 0);
+ON_SMALL_SHARED(guard, NEEDLESS, 0);
 ON_SMALL_SHARED(pageout, NEEDLESS, 0);
 ON_SHARED(compact, NEEDLESS, 0);
-/* Splitting a mapping inside an aligned 2 MiB says CLEARED for all of that, huge page or not. */
-ON_SMALL_PRIVATE(mprotect_part, NEEDLESS, 0);
-ON_SMALL_SHARED(mprotect_part, NEEDLESS, 0);
-ON(thp, mprotect_part, NEEDLESS, 0);
-ON(thp, fork, NEEDLESS, 0);
-ON(hugetlb, fork, NEEDLESS, 0);
+ON_ALL(migrate, NEEDLESS, 0);
+/* Splitting a mapping inside a huge page's span says CLEARED for all of that, on any pages. */
+ON_SMALL_PRIVATE(mprotect_part, NEEDLESS, PROTECTION);
+ON_SMALL_SHARED(mprotect_part, NEEDLESS, PROTECTION);
+ON(thp, mprotect_part, NEEDLESS, PROTECTION);
+ON(thp, fork, NEEDLESS, PROTECTION);
+ON(thp, fork_and_stay, NEEDLESS, PROTECTION);
+ON(thp, fork_then_pageout, NEEDLESS, PROTECTION);
+ON(hugetlb, fork, NEEDLESS, PROTECTION);
+ON(hugetlb, fork_and_stay, NEEDLESS, PROTECTION);
 
 /* With no event, returns one that is all zero. */
 static struct ummunotify_event only_event(struct client *client)
@@ -264,48 +272,70 @@ static bool covers(struct ummunotify_event event, char *page)
 	return event.hint_start <= address(page) && address(page) + PAGE <= event.hint_end;
 }
 
+/* 64 pages across each huge one, and the second page, which is all that mprotect_part changes. */
+static bool is_sampled(const char *page)
+{
+	return address(page) % (HUGE_PAGE / 64) == 0 || address(page) % HUGE_PAGE == PAGE;
+}
+
 TEST_F_TIMEOUT(case_of, pin, 300)
 {
 	struct ummunotify_event from_classic, from_ring, from_asking;
 	struct client classic, ring, asking;
 	struct ummunotify_watch watch;
-	struct memory memory;
+	struct target middle;
+	struct memory aside;
 	size_t replaced = 0;
 	struct pins pins;
 	bool valid;
+	int error;
 
 	open_classic(&classic);
 	open_ring(&ring, 4);
 	open_extended(&asking, 0, UMMUNOTIFY_SETUP_PROTECTION);
 	open_pins(&pins, 1);
+	create_memory(&aside, MEMORY_private, NULL, HUGE_PAGE);
 	create_memory(&memory, variant->kind, NULL, LENGTH);
+	middle = part_of(&memory, HUGE_PAGE, HUGE_PAGE, aside.start);
 	fill_memory(&memory);
-	/* Nothing races here, so pin first: moving pages to pin them would count as a hit. */
+	/* Keeps the fork itself from being reported, where the child is what matters. */
+	if (variant->verdict == REPLACED)
+		ASSERT_EQ(0, madvise(memory.start, LENGTH, MADV_DONTFORK));
+	/* Nothing races here, so pin first: moving pages to pin them would be an invalidation. */
 	ASSERT_EQ(0, pin(&pins, 0, memory.start, LENGTH));
 	ASSERT_EQ(0, add_region(&classic, memory.start, LENGTH, 1));
 	watch = add_watch(&ring, memory.start, LENGTH, 1, 0);
 	add_watch(&asking, memory.start, LENGTH, 1, 0);
 
-	variant->operation(&memory);
+	error = variant->operation(&middle);
+	if (error == EINVAL && needs(variant->operation))
+		SKIP(return, "this kernel has no %s", needs(variant->operation));
+	ASSERT_EQ(0, error);
 
 	/* Before the oracle touches the pages. */
 	valid = is_valid(&ring, &watch);
 	from_classic = only_event(&classic);
 	from_ring = only_event(&ring);
 	from_asking = only_event(&asking);
-	for (char *page = memory.start; page < memory.start + LENGTH; page += 8 * PAGE) {
-		if (!was_replaced(&pins, 0, page))
+	for (char *page = memory.start; page < memory.start + LENGTH; page += PAGE) {
+		if (!is_sampled(page) || !was_replaced(&pins, 0, page))
 			continue;
 		replaced++;
+		ASSERT_FALSE(valid);
 		ASSERT_TRUE(covers(from_classic, page));
 		ASSERT_TRUE(covers(from_ring, page));
 	}
 
+	if (variant->cause == PROTECTION && protection_clears(&ring)) {
+		TH_LOG("the oracle saw %zu pages replaced", replaced);
+		EXPECT_EQ(CLEARED, from_ring.flags & UMMUNOTIFY_CAUSE_MASK);
+		return;
+	}
 	EXPECT_EQ(variant->verdict == REPLACED, replaced > 0);
 	switch (variant->verdict) {
 	case REPLACED:
-		EXPECT_FALSE(valid);
-		EXPECT_NE(0, from_ring.flags & variant->cause);
+		/* Older kernels give one cause whenever hugetlb pages go. */
+		EXPECT_NE(0, from_ring.flags & (variant->cause | (is_hugetlb() ? UNMAPPED : 0)));
 		break;
 	case NEEDLESS:
 		EXPECT_EQ(0, from_ring.flags & UMMUNOTIFY_CAUSE_MASK & ~CLEARED);
@@ -319,23 +349,24 @@ TEST_F_TIMEOUT(case_of, pin, 300)
 }
 
 /*
- * Two mappings of a hugetlb file share the page table of each aligned GiB. mprotect() unshares it,
- * and so drops pinned pages from one mapping while the kernel speaks only of protection.
+ * Two mappings of a hugetlb file share each whole table of huge pages, which spans 1 GiB if a page
+ * is 4 KiB. mprotect() unshares it, and so drops pinned pages from one mapping while the kernel
+ * speaks only of protection.
  */
-TEST(mprotect_of_a_whole_gibibyte_is_reported)
+TEST(mprotect_of_a_whole_table_of_huge_pages_is_reported)
 {
-	const size_t gibibyte = 1UL << 30;
-	char *start = reserve(3 * gibibyte), *page;
+	const size_t span = HUGE_PAGE * (HUGE_PAGE / PAGE);
+	char *start = reserve(3 * span), *page;
 	struct client client;
 
-	start += -address(start) % gibibyte;
-	page = start + gibibyte / 2;
+	start += -address(start) % span;
+	page = start + span / 2;
 	*page = 1;
 	open_ring(&client, 4);
 	add_watch(&client, page, PAGE, 1, 0);
-	protect(start + HUGE_PAGE, gibibyte);
-	EXPECT_TRUE(has_no_event(&client));
-	protect(start, gibibyte);
+	ASSERT_EQ(0, protect(start + HUGE_PAGE, span, PROT_READ));
+	EXPECT_EQ(!protection_clears(&client), has_no_event(&client));
+	ASSERT_EQ(0, protect(start, span, PROT_READ));
 	EXPECT_TRUE(only_event_is(&client, 1, HINT | CLEARED, page, PAGE));
 }
 

@@ -92,7 +92,7 @@ TEST_F(module, counts_a_user_namespace_against_its_maker)
 	char path[64], byte;
 	pid_t child;
 
-	if (access("/proc/self/uid_map", F_OK))
+	if (!exists("/proc/self/uid_map"))
 		SKIP(return, "this kernel has no user namespaces");
 	reload_module("max_user_files=1");
 	ASSERT_EQ(0, pipe(ready) || pipe(mapped));
@@ -122,8 +122,8 @@ TEST_F(module, limits_the_pages_of_a_user)
 	/* Four for the ring, its copy and the consumer, and two of status words. */
 	reload_module("max_user_pages=6");
 	open_ring(&client, 4);
-	EXPECT_EQ(ENOSPC, watch_batch(&client, page_entries(NULL, 2000, 1), 2000, &done));
-	EXPECT_EQ(1024, done);
+	EXPECT_EQ(ENOSPC, watch_batch(&client, page_entries(NULL, PAGE, 1), PAGE, &done));
+	EXPECT_EQ(2 * PAGE / sizeof(__u64), done);
 	fd = open(DEVICE, O_RDWR);
 	EXPECT_EQ(ENOSPC, error_of(ioctl(fd, UMMUNOTIFY_SETUP, &setup)));
 	close_client(&client);
@@ -132,22 +132,23 @@ TEST_F(module, limits_the_pages_of_a_user)
 
 TEST_F_TIMEOUT(module, charges_the_cgroup_and_gives_it_back, 600)
 {
-	const long long count = many(100000), slack = 512 << 10;
+	/* Each CPU charges up to 64 pages ahead. */
+	const long long count = many(100000), slack = 192 * PAGE;
 	struct ummunotify_watch *entries = page_entries(NULL, count, 1);
 	long long before, charged, claimed;
 	struct client client;
 
 	ASSERT_EQ(0, mkdir(CGROUP, 0755));
 	write_file(CGROUP "/cgroup.procs", "0");
-	before = read_number(CGROUP "/memory.stat", "kernel ");
+	before = read_number(CGROUP "/memory.current", "");
 	open_ring(&client, 65536);
 	ASSERT_EQ(0, watch_batch(&client, entries, count, NULL));
 	claimed = fdinfo(&client, "memory");
-	charged = read_number(CGROUP "/memory.stat", "kernel ") - before;
+	charged = read_number(CGROUP "/memory.current", "") - before;
 	EXPECT_LT(count * 128 + 65536 * 64, claimed);
 	EXPECT_LT(claimed - slack, charged);
 	close_client(&client);
-	EXPECT_GT(before + slack, read_number(CGROUP "/memory.stat", "kernel "));
+	EXPECT_GT(before + slack, read_number(CGROUP "/memory.current", ""));
 }
 
 TEST_F(module, stays_while_a_file_or_mapping_does)

@@ -121,11 +121,12 @@ TEST_F(mapping, survives_being_discarded_locked_and_moved)
 TEST_F(mapping, may_hold_the_buffers_of_calls)
 {
 	struct ummunotify_event *event = (void *)((char *)CLIENT->consumer + 64);
+	char *beyond = (char *)CLIENT->status + PAGE;
 
 	add_watch(CLIENT, CLIENT->consumer, PAGE, 1, 0);
 	discard(CLIENT->consumer, PAGE);
 	EXPECT_EQ(EFAULT, error_of(read(FD, CLIENT->ring, 32)));
-	EXPECT_EQ(EFAULT, error_of(ioctl(FD, UMMUNOTIFY_UNREGISTER_REGION, CLIENT->status + 512)));
+	EXPECT_EQ(EFAULT, error_of(ioctl(FD, UMMUNOTIFY_UNREGISTER_REGION, beyond)));
 	ASSERT_EQ(32, read(FD, event, 32));
 	EXPECT_EQ(UMMUNOTIFY_EVENT_TYPE_LAST, event->type);
 	EXPECT_TRUE(only_event_is(CLIENT, 1, HINT | CLEARED, CLIENT->consumer, PAGE));

@@ -53,15 +53,21 @@ CLIENT_FIXTURE(parent, open_extended(CLIENT, 4, 0))
 
 TEST_F(parent, is_untouched_by_its_fork_child)
 {
-	struct ummunotify_watch *watches = watch_pages(CLIENT, AT(0), 2);
+	struct ummunotify_watch *watches;
+	int watching[2];
 	pid_t child;
 
-	discard(AT(0), PAGE);
+	/* The fork comes first, because on old kernels it is an invalidation itself. */
+	ASSERT_EQ(0, pipe(watching));
 	child = fork();
 	if (!child) {
+		must(!close(watching[1]) && !read(watching[0], &child, 1));
 		discard(AT(1), PAGE);
 		_exit(!is_foreign(FD));
 	}
+	watches = watch_pages(CLIENT, AT(0), 2);
+	discard(AT(0), PAGE);
+	close(watching[1]);
 	EXPECT_EQ(0, wait_for(child));
 	EXPECT_TRUE(is_valid(CLIENT, &watches[1]));
 	EXPECT_TRUE(only_event_is(CLIENT, 0, HINT | CLEARED, AT(0), PAGE));

@@ -115,7 +115,7 @@ FIXTURE_VARIANT_ADD(reader, of_the_mapping) { 2, true };
 FIXTURE_VARIANT_ADD(reader, of_the_ring_by_read) { 2, false };
 FIXTURE_VARIANT_ADD(reader, of_the_backlog) { 0, false };
 
-/* Every page is hit once, so a lost merge leaves a page that no hint covers. */
+/* Every page is discarded once, so a lost merge leaves a page that no hint covers. */
 TEST_F_TIMEOUT(reader, racing_the_writer_misses_nothing, 600)
 {
 	enum { PAGES = 20000, PER_WATCH = 50 };

@@ -10,6 +10,8 @@
 #define THREADS 4
 #define FILES 3
 #define ARENA_PAGES 64
+/* The module reads up to a page of an argument. */
+#define LARGEST_PAGE 65536
 
 static struct ummunotify_setup layout;
 static int files[FILES];
@@ -49,13 +51,16 @@ static long random_batch(uint64_t *seed, int fd, bool watch)
 {
 	struct ummunotify_watch entries[40];
 	__u64 cookies[40];
-	struct { struct ummunotify_batch known; char excess[PAGE]; } batch = { .known = {
+	struct { struct ummunotify_batch known; char excess[LARGEST_PAGE]; } batch;
+
+	memset(batch.excess, 0, PAGE);
+	batch.known = (struct ummunotify_batch){
 		.size = mostly(seed, sizeof(batch.known)),
 		.flags = mostly(seed, 0),
 		.entries = address(some_pointer(seed, watch ? (void *)entries : cookies)),
 		.entry_size = mostly(seed, watch ? sizeof(*entries) : sizeof(*cookies)),
 		.count = below(seed, 20) ? below(seed, 1 + below(seed, 40)) : UINT32_MAX,
-	} };
+	};
 
 	for (int i = 0; i < 40; i++) {
 		entries[i].start = some_address(seed);
@@ -106,10 +111,11 @@ static long random_call(uint64_t *seed, int kind)
 		struct ummunotify_register_ioctl region;
 		struct ummunotify_setup setup;
 		__u64 cookie;
-		char bytes[2 * PAGE];
-	} argument = { .bytes = "" };
+		char bytes[LARGEST_PAGE];
+	} argument;
 	void *pointer = some_pointer(seed, &argument);
 
+	memset(&argument, 0, PAGE);
 	switch (kind) {
 	case 0:
 		argument.region.start = some_address(seed);

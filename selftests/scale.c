@@ -8,6 +8,8 @@ FIXTURE(cap) {};
 
 FIXTURE_SETUP(cap)
 {
+	if (allocator_is_debugged())
+		SKIP(return, "this kernel's debugging allocator hides what a watch costs");
 	reload_module("max_user_watches=10000000");
 }
 
@@ -16,7 +18,7 @@ FIXTURE_TEARDOWN_PARENT(cap)
 	reload_module("");
 }
 
-TEST_F_TIMEOUT(cap, is_reached_hit_and_closed, 900)
+TEST_F_TIMEOUT(cap, is_reached_invalidated_and_closed, 900)
 {
 	const long long cap = 4194304;
 	char *pages = reserve((cap + 1) * PAGE);

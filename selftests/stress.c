@@ -3,8 +3,6 @@
  * Threads watch, pin and replace the same few regions at random, while the kernel swaps, splits,
  * collapses, merges, compacts and migrates them. Whenever a pin differs from its address and no
  * replacing call is in flight, the watch must already say so.
- *
- * Needs swap and two NUMA nodes.
  */
 #include <linux/mempolicy.h>
 #include <pthread.h>
@@ -22,6 +20,8 @@
 #define BUSY_PAGES 16
 #define SLOTS 48
 #define KSM "/sys/kernel/mm/ksm/"
+#define KHUGEPAGED_SLEEP "/sys/kernel/mm/transparent_hugepage/khugepaged/scan_sleep_millisecs"
+#define VMSTAT "/proc/vmstat"
 
 #define load(word) __atomic_load_n(&(word), __ATOMIC_SEQ_CST)
 #define increment(word) __atomic_fetch_add(&(word), 1, __ATOMIC_SEQ_CST)
@@ -30,7 +30,7 @@ static const enum memory_kind kinds[] = {
 	MEMORY_private, MEMORY_shmem, MEMORY_file, MEMORY_sysv, MEMORY_thp, MEMORY_shared_hugetlb,
 };
 
-/* The last kinds. Each fault in them clears 2 MiB, so they are replaced less often. */
+/* The last kinds. Each fault in them clears a huge page, so they are replaced less often. */
 #define HUGE_KINDS 2
 
 static struct region {
@@ -70,58 +70,28 @@ static size_t below(uint64_t *seed, size_t bound)
 	return next_random(seed) % bound;
 }
 
-static void fork_and_reap(void)
-{
-	pid_t child = fork();
-
-	if (!child)
-		_exit(0);
-	must(!wait_for(child));
-}
-
-/* Some calls do not apply to some kinds of memory, and then just fail. */
+/* Some calls do not apply to some kinds of memory, or to some kernels, and then just fail. */
 static void replace(struct region *region, uint64_t *seed)
 {
+	static operation_fn * const operations[] = {
+		by_munmap, by_dontunmap, by_truncate, by_guard, by_punch, by_remove, by_remove,
+		by_free, by_dontneed, by_dontneed, by_dontneed, by_raw_dontneed,
+	};
+	operation_fn *operation = operations[below(seed, ARRAY_SIZE(operations))];
 	struct memory *memory = &region->memory;
 	bool whole = memory->kind == MEMORY_shared_hugetlb || !below(seed, 16);
 	size_t offset = whole ? 0 : below(seed, BUSY_PAGES) * PAGE;
 	size_t length = whole ? HUGE_PAGE : (1 + below(seed, BUSY_PAGES)) * PAGE;
-	char *start = memory->start + offset, *aside = memory->start + HUGE_PAGE;
+	struct target target = part_of(memory, offset, length, memory->start + HUGE_PAGE);
 
 	if (pthread_mutex_trylock(&region->replacing))
 		return;
 	increment(region->calls);
-	switch (below(seed, 12)) {
-	case 0:
-		must(!munmap(start, length));
+	must(!operation(&target) || operation != by_munmap);
+	if (operation == by_munmap)
 		map_memory(memory);
-		break;
-	case 1:
-		mremap(start, length, length, MREMAP_MAYMOVE | MREMAP_FIXED | MREMAP_DONTUNMAP,
-		       aside);
-		must(!munmap(aside, HUGE_PAGE));
-		break;
-	case 2:
-		if (!ftruncate(memory->fd, offset))
-			must(!ftruncate(memory->fd, HUGE_PAGE));
-		break;
-	case 3:
-		if (!madvise(start, length, MADV_GUARD_INSTALL))
-			must(!madvise(start, length, MADV_GUARD_REMOVE));
-		break;
-	case 4:
-		fallocate(memory->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, length);
-		break;
-	case 5:
-	case 6:
-		madvise(start, length, MADV_REMOVE);
-		break;
-	case 7:
-		madvise(start, length, MADV_FREE);
-		break;
-	default:
-		madvise(start, length, MADV_DONTNEED);
-	}
+	if (operation == by_dontunmap)
+		must(!munmap(target.aside, HUGE_PAGE));
 	increment(region->calls);
 	pthread_mutex_unlock(&region->replacing);
 }
@@ -212,7 +182,7 @@ static void *work(void *argument)
 		if (!below(&worker->seed, 8))
 			replace(&regions[below(&worker->seed, choices)], &worker->seed);
 		if (!below(&worker->seed, 2000))
-			fork_and_reap();
+			must(!by_fork(NULL));
 	}
 	return NULL;
 }
@@ -250,18 +220,43 @@ static void disturb(struct memory *memory, uint64_t *seed)
 }
 
 /* The kernel's own proof that each disturbance took place. */
-static struct { const char *label; long long before; } activities[] = {
-	{ "pswpout ", 0 },
-	{ "thp_split_pmd ", 0 },
-	{ "thp_collapse_alloc ", 0 },
-	{ "cow_ksm ", 0 },
-	{ "compact_migrate_scanned ", 0 },
-	{ "pgmigrate_success ", 0 },
+static struct activity {
+	const char *name, *path, *label;
+	long long before, most;
+} activities[] = {
+	{ .name = "pages swapped out", VMSTAT, "pswpout " },
+	{ .name = "huge pages split", VMSTAT, "thp_split_pmd " },
+	{ .name = "huge pages collapsed", VMSTAT, "thp_collapse_alloc " },
+	{ .name = "pages merged by KSM", VMSTAT, "cow_ksm " },
+	{ .name = "pages scanned by compaction", VMSTAT, "compact_migrate_scanned " },
+	{ .name = "pages migrated", VMSTAT, "pgmigrate_success " },
 };
 
-static long long activity(size_t i)
+#define for_each_activity(each) \
+	for (struct activity *each = activities; each < activities + ARRAY_SIZE(activities); each++)
+
+static void start_counting(struct activity *activity)
 {
-	return read_number("/proc/vmstat", activities[i].label) - activities[i].before;
+	if (find_number(activity->path, activity->label, &activity->before))
+		return;
+	/* Old kernels count only the pages that are merged at the moment. */
+	must(!strcmp(activity->label, "cow_ksm "));
+	activity->path = KSM "pages_sharing";
+	activity->label = "";
+}
+
+static bool all_activities_seen(void)
+{
+	bool all = true;
+
+	for_each_activity(activity) {
+		long long now = read_number(activity->path, activity->label) - activity->before;
+
+		if (now > activity->most)
+			activity->most = now;
+		all &= activity->most > 0;
+	}
+	return all;
 }
 
 static void start_worker(struct worker *worker, enum route route, uint64_t seed)
@@ -281,12 +276,16 @@ FIXTURE(stress) {};
 
 FIXTURE_SETUP(stress)
 {
+	if (!exists("/sys/devices/system/node/node1"))
+		SKIP(return, "this machine has no second NUMA node");
 	must(read_number("/proc/meminfo", "SwapTotal:") > 0);
-	must(!access("/sys/devices/system/node/node1", F_OK));
 	write_file(KSM "pages_to_scan", "200");
 	write_file(KSM "run", "1");
-	for (size_t i = 0; i < ARRAY_SIZE(activities); i++)
-		activities[i].before = activity(i);
+	/* Where a program cannot ask for a collapse, the kernel's own thread must hurry. */
+	if (!kernel_knows_advice(MADV_COLLAPSE))
+		write_file(KHUGEPAGED_SLEEP, "10");
+	for_each_activity(activity)
+		start_counting(activity);
 	for (size_t i = 0; i < ARRAY_SIZE(regions); i++) {
 		create_memory(&regions[i].memory, kinds[i], ARENA + i * 4 * HUGE_PAGE, HUGE_PAGE);
 		pthread_mutex_init(&regions[i].replacing, NULL);
@@ -296,14 +295,7 @@ FIXTURE_SETUP(stress)
 FIXTURE_TEARDOWN(stress)
 {
 	write_file(KSM "run", "2");
-}
-
-static bool all_activities_seen(void)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(activities); i++)
-		if (!activity(i))
-			return false;
-	return true;
+	write_file(KHUGEPAGED_SLEEP, "10000");
 }
 
 TEST_F_TIMEOUT(stress, no_replacement_is_missed, 100000)
@@ -331,9 +323,9 @@ TEST_F_TIMEOUT(stress, no_replacement_is_missed, 100000)
 		EXPECT_LT(20, worker->intact);
 		replacements += worker->replacements;
 	}
-	for (size_t i = 0; i < ARRAY_SIZE(activities); i++) {
-		TH_LOG("%s%lld", activities[i].label, activity(i));
-		EXPECT_LT(0, activity(i));
+	for_each_activity(activity) {
+		TH_LOG("%lld %s", activity->most, activity->name);
+		EXPECT_LT(0, activity->most);
 	}
 	TH_LOG("the oracle saw %ld replacements", replacements);
 }

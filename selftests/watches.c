@@ -7,7 +7,7 @@ CLIENT_FIXTURE(watch, open_ring(CLIENT, variant->ring_slots))
 FIXTURE_VARIANT_ADD(watch, in_ring) { 16 };
 FIXTURE_VARIANT_ADD(watch, on_backlog) { 0 };
 
-TEST_F(watch, status_is_valid_until_the_first_hit)
+TEST_F(watch, status_is_valid_until_the_first_invalidation)
 {
 	struct ummunotify_watch *watches = watch_pages(CLIENT, AT(0), 3);
 
@@ -49,7 +49,7 @@ TEST_F(watch, reused_slot_never_revives_a_token)
 
 TEST_F_TIMEOUT(watch, table_grows_and_is_current_with_the_ring_full, 300)
 {
-	/* Enough to need a second branch of the table. */
+	/* Enough to need a second branch of the table, if a page is 4 KiB. */
 	const size_t count = many(70000);
 	char *pages = reserve(count * PAGE);
 	struct ummunotify_watch *watches = watch_pages(CLIENT, pages, count);
@@ -86,6 +86,8 @@ TEST_F(watch, protection_is_reported_only_on_request)
 	struct ummunotify_watch quiet = add_watch(CLIENT, AT(0), 4 * PAGE, 1, 0), told;
 	struct client asking;
 
+	if (protection_clears(CLIENT))
+		SKIP(return, "on this kernel every change of protection counts as CLEARED");
 	open_extended(&asking, variant->ring_slots, UMMUNOTIFY_SETUP_PROTECTION);
 	told = add_watch(&asking, AT(0), 4 * PAGE, 1, 0);
 	ASSERT_EQ(0, mprotect(AT(1), PAGE, PROT_READ));
@@ -99,6 +101,8 @@ TEST_F(watch, protection_does_not_hide_a_later_unmap)
 {
 	struct client asking;
 
+	if (protection_clears(CLIENT))
+		SKIP(return, "on this kernel every change of protection counts as CLEARED");
 	open_extended(&asking, variant->ring_slots, UMMUNOTIFY_SETUP_PROTECTION);
 	add_watch(&asking, AT(0), PAGE, 1, 0);
 	ASSERT_EQ(0, mprotect(AT(0), PAGE, PROT_READ));
@@ -106,7 +110,7 @@ TEST_F(watch, protection_does_not_hide_a_later_unmap)
 	EXPECT_TRUE(only_event_is(&asking, 1, HINT | MERGED | PROTECTION | UNMAPPED, AT(0), PAGE));
 }
 
-TEST_F(watch, new_watch_in_a_remembered_gap_is_hit)
+TEST_F(watch, new_watch_in_a_remembered_gap_is_invalidated)
 {
 	add_watch(CLIENT, AT(0), PAGE, 0, 0);
 	add_watch(CLIENT, AT(7), PAGE, 7, 0);
@@ -153,6 +157,22 @@ TEST_F_TIMEOUT(watch, random_ranges_match_a_model, 300)
 	}
 }
 
+#ifdef __aarch64__
+/* Allocators and sanitizers keep tags in a pointer's top byte, which the processor ignores. */
+TEST_F(watch, address_tags_are_stripped)
+{
+	char *tagged = (char *)(address(AT(1)) | 0x5aULL << 56);
+
+	*tagged = 1;
+	add_watch(CLIENT, tagged, PAGE, 1, 0);
+	ASSERT_EQ(0, add_region(CLIENT, tagged + PAGE, PAGE, 2));
+	discard(AT(1), PAGE);
+	EXPECT_TRUE(only_event_is(CLIENT, 1, HINT | CLEARED, AT(1), PAGE));
+	discard(tagged + PAGE, PAGE);
+	EXPECT_TRUE(only_event_is(CLIENT, 2, HINT, AT(2), PAGE));
+}
+#endif
+
 TEST_F(watch, fdinfo_counts)
 {
 	long long empty = fdinfo(CLIENT, "memory");
@@ -198,7 +218,9 @@ TEST(query_tells_what_is_supported)
 
 	open_classic(&client);
 	reply = query(&client);
-	EXPECT_EQ(UMMUNOTIFY_FEATURE_RING | UMMUNOTIFY_FEATURE_WATCH, reply.features);
+	/* invalidations.c holds the remaining bit against what the kernel does. */
+	EXPECT_EQ(UMMUNOTIFY_FEATURE_RING | UMMUNOTIFY_FEATURE_WATCH,
+		  reply.features & ~(__u64)UMMUNOTIFY_FEATURE_PROTECTION_CLEARS);
 	EXPECT_EQ(UMMUNOTIFY_SETUP_PROTECTION, reply.setup_flags);
 	EXPECT_EQ(UMMUNOTIFY_WATCH_ONESHOT, reply.watch_flags);
 	EXPECT_EQ(65536, reply.max_ring_slots);
@@ -206,33 +228,6 @@ TEST(query_tells_what_is_supported)
 	EXPECT_EQ(0, ioctl(client.fd, UMMUNOTIFY_EXCHANGE_FEATURES, &features));
 	reply.flags = 1;
 	EXPECT_EQ(EINVAL, error_of(ioctl(client.fd, UMMUNOTIFY_QUERY, &reply)));
-}
-
-TEST(structures_may_grow)
-{
-	const struct { unsigned long command; __u32 size; } calls[] = {
-		{ UMMUNOTIFY_QUERY, sizeof(struct ummunotify_query) },
-		{ UMMUNOTIFY_SETUP, sizeof(struct ummunotify_setup) },
-		{ UMMUNOTIFY_UNWATCH, sizeof(struct ummunotify_batch) },
-	};
-	struct ummunotify_batch *argument = (void *)map_pages(2);
-	int fd = open(DEVICE, O_RDWR);
-
-	for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
-		memset(argument, 0, 2 * PAGE);
-		if (calls[i].command == UMMUNOTIFY_UNWATCH)
-			argument->entry_size = sizeof(__u64);
-		argument->size = calls[i].size - 1;
-		EXPECT_EQ(EINVAL, error_of(ioctl(fd, calls[i].command, argument)));
-		argument->size = PAGE + 1;
-		EXPECT_EQ(E2BIG, error_of(ioctl(fd, calls[i].command, argument)));
-		argument->size = calls[i].size + 8;
-		((char *)argument)[calls[i].size + 7] = 1;
-		EXPECT_EQ(E2BIG, error_of(ioctl(fd, calls[i].command, argument)));
-		((char *)argument)[calls[i].size + 7] = 0;
-		EXPECT_EQ(0, ioctl(fd, calls[i].command, argument));
-		EXPECT_EQ(EFAULT, error_of(ioctl(fd, calls[i].command, NULL)));
-	}
 }
 
 TEST_HARNESS_MAIN

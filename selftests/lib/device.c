@@ -187,6 +187,11 @@ struct ummunotify_query query(const struct client *client)
 	return reply;
 }
 
+bool protection_clears(const struct client *client)
+{
+	return query(client).features & UMMUNOTIFY_FEATURE_PROTECTION_CLEARS;
+}
+
 size_t read_events(struct client *client, struct ummunotify_event *events, size_t room)
 {
 	struct ummunotify_event chunk[64];

@@ -10,6 +10,10 @@
 
 #include "util.h"
 
+#ifndef UMMUNOTIFY_FEATURE_PROTECTION_CLEARS
+#define UMMUNOTIFY_FEATURE_PROTECTION_CLEARS (1U << 2)
+#endif
+
 #define DEVICE "/dev/ummunotify"
 #define HINT UMMUNOTIFY_EVENT_FLAG_HINT
 #define MERGED UMMUNOTIFY_EVENT_FLAG_MERGED
@@ -55,6 +59,8 @@ __u64 counter(const struct client *client);
 short poll_now(const struct client *client);
 long long fdinfo(const struct client *client, const char *field);
 struct ummunotify_query query(const struct client *client);
+/* Whether a change of protection can replace a pinned page here, and so counts as CLEARED. */
+bool protection_clears(const struct client *client);
 
 /* Each stores INVAL events, of which there must be no more than `room`, and counts them. */
 size_t read_events(struct client *client, struct ummunotify_event *events, size_t room);

@@ -1,6 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <sys/shm.h>
-
 #include "memory.h"
 
 static int create_file(enum memory_kind kind)
@@ -42,10 +40,9 @@ void map_memory(struct memory *memory)
 	};
 
 	if (memory->kind == MEMORY_sysv) {
-		int id = shmget(IPC_PRIVATE, memory->length, 0600);
+		struct target all = part_of(memory, 0, memory->length, NULL);
 
-		must(shmat(id, memory->start, SHM_REMAP) == memory->start);
-		must(!shmctl(id, IPC_RMID, NULL));
+		must(!by_shm_remap(&all));
 		return;
 	}
 	must(mmap(memory->start, memory->length, PROT_READ | PROT_WRITE,
@@ -62,4 +59,10 @@ void fill_memory(struct memory *memory)
 	if (memory->kind == MEMORY_thp)
 		must(read_number("/proc/self/smaps_rollup", "AnonHugePages:") * 1024 >=
 		     (long long)memory->length);
+}
+
+struct target part_of(const struct memory *memory, size_t offset, size_t length, char *aside)
+{
+	return (struct target){ memory->start + offset, length, offset, memory->length, memory->fd,
+				aside };
 }

@@ -3,12 +3,8 @@
 #ifndef SELFTESTS_MEMORY_H
 #define SELFTESTS_MEMORY_H
 
+#include "operations.h"
 #include "util.h"
-
-#ifndef MADV_GUARD_INSTALL
-#define MADV_GUARD_INSTALL 102
-#define MADV_GUARD_REMOVE 103
-#endif
 
 enum memory_kind {
 	MEMORY_private,
@@ -34,5 +30,6 @@ void create_memory(struct memory *memory, enum memory_kind kind, char *start, si
 void map_memory(struct memory *memory);
 /* Makes every page present, and for THP checks that they are huge. */
 void fill_memory(struct memory *memory);
+struct target part_of(const struct memory *memory, size_t offset, size_t length, char *aside);
 
 #endif

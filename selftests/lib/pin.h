@@ -2,6 +2,9 @@
 /*
  * Long-term pins, as io_uring fixed buffers. They are the oracle: a page was replaced if what is
  * stored at its address cannot be read through its pin. The module plays no part in that.
+ *
+ * Before Linux 6.5, io_uring refuses SysV memory. A pipe then holds the pages, by vmsplice(). That
+ * differs from a pin only in copy-on-write, which shared memory does not have.
  */
 #ifndef SELFTESTS_PIN_H
 #define SELFTESTS_PIN_H
@@ -10,12 +13,20 @@
 
 #include "util.h"
 
+struct spliced {
+	/* The reading end of the pipe that holds the pages, if `length` is not 0. */
+	int pipe;
+	char *start;
+	size_t length;
+};
+
 struct pins {
 	int ring;
 	int pipe[2];
 	struct io_uring_params layout;
 	char *queues;
 	struct io_uring_sqe *request;
+	struct spliced *spliced;
 	uint64_t stamp;
 };
 

@@ -7,6 +7,15 @@
 
 #include "util.h"
 
+size_t huge_page_size(void)
+{
+	static size_t size;
+
+	if (!size)
+		size = read_number("/sys/kernel/mm/transparent_hugepage/hpage_pmd_size", "");
+	return size;
+}
+
 char *reserve(size_t length)
 {
 	char *start = mmap(NULL, length, PROT_READ | PROT_WRITE,
@@ -48,14 +57,6 @@ void wait_until_asleep(pid_t id)
 	}
 }
 
-int wait_for(pid_t child)
-{
-	int status;
-
-	must(child > 0 && waitpid(child, &status, 0) == child);
-	return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-}
-
 static sigjmp_buf after_signal;
 
 static void jump_back(int signal)
@@ -80,36 +81,6 @@ void become_user(uid_t uid)
 	must(!setgroups(0, NULL) && !setgid(uid) && !setuid(uid));
 	/* Or /proc/self would stay root's. */
 	must(!prctl(PR_SET_DUMPABLE, 1));
-}
-
-void write_file(const char *path, const char *text)
-{
-	int fd = open(path, O_WRONLY);
-
-	must_hold(fd >= 0 && write(fd, text, strlen(text)) >= 0, path, __FILE__, __LINE__);
-	close(fd);
-}
-
-long long read_number(const char *path, const char *label)
-{
-	FILE *file = fopen(path, "r");
-	bool found = false;
-	char line[256];
-
-	must_hold(file, path, __FILE__, __LINE__);
-	while (!found && fgets(line, sizeof(line), file))
-		found = !strncmp(line, label, strlen(label));
-	fclose(file);
-	must_hold(found, label, __FILE__, __LINE__);
-	return strtoll(line + strlen(label), NULL, 10);
-}
-
-long long kernel_bytes(void)
-{
-	if (!geteuid())
-		write_file("/proc/sys/vm/stat_refresh", "1");
-	return 1024 * (read_number("/proc/meminfo", "SUnreclaim:") +
-		       read_number("/proc/meminfo", "VmallocUsed:"));
 }
 
 long long setting(const char *name, long long fallback)

@@ -55,7 +55,7 @@ static bool arrives_intact(const char *buffer, const struct ibv_mr *region)
 	intact = !memcmp(arrived, buffer, SIZE);
 	show_pages("the buffer holds", buffer);
 	putchar('\n');
-	show_pages("the adapter delivered", arrived);
+	show_pages("the device delivered", arrived);
 	puts(intact ? "  right\n" : "  WRONG, and no error\n");
 	return intact;
 }
@@ -70,11 +70,11 @@ static void with_no_monitor(void)
 	must(!arrives_intact(buffer, region));
 }
 
-static void print_hit(void *hits, const struct ummunotify_hit *hit)
+static void print_event(void *events, const struct ummunotify_hit *event)
 {
-	printf("   event from the ring: %zu bytes at %p were %s\n", hit->length, hit->start,
-	       hit->causes & UMMUNOTIFY_HIT_UNMAPPED ? "unmapped" : "cleared");
-	++*(int *)hits;
+	printf("   event from the ring: %zu bytes at %p were %s\n", event->length, event->start,
+	       event->causes & UMMUNOTIFY_HIT_UNMAPPED ? "unmapped" : "cleared");
+	++*(int *)events;
 }
 
 static void with_a_watch(void)
@@ -83,15 +83,15 @@ static void with_a_watch(void)
 	struct ummunotify_range *range;
 	char *buffer = old_buffer();
 	struct ibv_mr *region;
-	int hits = 0;
+	int events = 0;
 
 	puts("2. The same with a watch");
 	succeed(ummunotify_monitor_open(&monitor));
 	succeed(ummunotify_monitor_watch(monitor, buffer, SIZE, 0, &range));
 	region = ibv_reg_mr(domain, buffer, SIZE, 0);
 	replace_middle(buffer);
-	succeed(ummunotify_monitor_drain(monitor, print_hit, &hits));
-	must(hits == 1 && !ummunotify_range_is_valid(range) && !ibv_dereg_mr(region));
+	succeed(ummunotify_monitor_drain(monitor, print_event, &events));
+	must(events == 1 && !ummunotify_range_is_valid(range) && !ibv_dereg_mr(region));
 	puts("   registered again");
 	must(arrives_intact(buffer, ibv_reg_mr(domain, buffer, SIZE, 0)));
 }

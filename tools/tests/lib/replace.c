@@ -1,14 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include <fcntl.h>
-#include <sys/shm.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
-
+#include "lib/operations.h"
 #include "replace.h"
-
-#define RW (PROT_READ | PROT_WRITE)
-#define GUARD_INSTALL 102
-#define GUARD_REMOVE 103
 
 static char *unused_addresses(size_t size)
 {
@@ -18,43 +10,37 @@ static char *unused_addresses(size_t size)
 	return (char *)__atomic_fetch_add(&next, (size / stride + 2) * stride, __ATOMIC_RELAXED);
 }
 
-/* Memory hooks patch syscall() too, so this makes the call by itself. */
-static long raw_call(long number, void *start, size_t size, long third)
+static struct target all_of(const struct buffer *buffer)
 {
-#ifdef __x86_64__
-	__asm__ __volatile__("syscall" : "+a"(number) : "D"(start), "S"(size), "d"(third)
-			     : "rcx", "r11", "memory");
-	return number;
-#else
-	return syscall(number, start, size, third);
-#endif
+	return (struct target){ buffer->start, buffer->size, 0, buffer->size, buffer->fd,
+				unused_addresses(buffer->size) };
 }
 
-static void map_private(struct buffer *buffer, int flags)
+/* Each fills addresses that are free. Without MAP_FIXED, no memory hook takes it for an unmap. */
+static int new_private(const struct target *target)
 {
-	must(mmap(buffer->start, buffer->size, RW, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0) ==
-	     buffer->start);
+	return map_private(target, 0);
 }
 
-static void attach(struct buffer *buffer, int flags)
+static int new_segment(const struct target *target)
 {
-	int id = shmget(IPC_PRIVATE, buffer->size, 0600);
-
-	must(shmat(id, buffer->start, flags) == buffer->start && !shmctl(id, IPC_RMID, NULL));
+	return attach_segment(target, 0);
 }
 
-struct buffer make_buffer(enum memory memory, size_t size)
+struct buffer make_buffer(enum backing memory, size_t size)
 {
 	struct buffer buffer = { unused_addresses(size), size, -1 };
+	struct target target = { .start = buffer.start, .length = size };
 
 	if (memory == PRIVATE) {
-		map_private(&buffer, 0);
+		must(!new_private(&target));
 	} else if (memory == SYSV) {
-		attach(&buffer, 0);
+		must(!new_segment(&target));
 	} else {
 		buffer.fd = memfd_create("buffer", 0);
 		must(!ftruncate(buffer.fd, size));
-		must(mmap(buffer.start, size, RW, MAP_SHARED, buffer.fd, 0) == buffer.start);
+		must(mmap(buffer.start, size, PROT_READ | PROT_WRITE, MAP_SHARED, buffer.fd, 0) ==
+		     buffer.start);
 	}
 	return buffer;
 }
@@ -64,128 +50,54 @@ bool all_bytes_are(const char *start, size_t size, char value)
 	return *start == value && !memcmp(start, start + 1, size - 1);
 }
 
-long pinned_bytes(void)
+static void replace(struct buffer *buffer, operation_fn *operation, operation_fn *map_again)
 {
-	FILE *status = fopen("/proc/self/status", "r");
-	long kibibytes = -1;
-	char line[256];
+	struct target target = all_of(buffer);
 
-	while (fgets(line, sizeof(line), status) && sscanf(line, "VmPin: %ld", &kibibytes) != 1)
-		;
-	fclose(status);
-	return kibibytes * 1024;
+	must(!operation(&target) && (!map_again || !map_again(&target)));
 }
 
-static void by_munmap(struct buffer *buffer)
-{
-	must(!munmap(buffer->start, buffer->size));
-	map_private(buffer, 0);
-}
+/* Defines a replacement from an operation, and from what maps the buffer again if it needs that. */
+#define APPLY(operation, map_again) \
+	static void apply_##operation(struct buffer *buffer) \
+	{ replace(buffer, by_##operation, map_again); }
 
-static void by_raw_munmap(struct buffer *buffer)
-{
-	must(!raw_call(SYS_munmap, buffer->start, buffer->size, 0));
-	map_private(buffer, 0);
-}
-
-static void by_dontneed(struct buffer *buffer)
-{
-	must(!madvise(buffer->start, buffer->size, MADV_DONTNEED));
-}
-
-static void by_raw_dontneed(struct buffer *buffer)
-{
-	must(!raw_call(SYS_madvise, buffer->start, buffer->size, MADV_DONTNEED));
-}
-
-static void by_map_fixed(struct buffer *buffer)
-{
-	map_private(buffer, MAP_FIXED);
-}
-
-static void move_away(struct buffer *buffer, int flags)
-{
-	must(mremap(buffer->start, buffer->size, buffer->size,
-		    MREMAP_MAYMOVE | MREMAP_FIXED | flags,
-		    unused_addresses(buffer->size)) != MAP_FAILED);
-}
-
-static void by_mremap(struct buffer *buffer)
-{
-	move_away(buffer, 0);
-	map_private(buffer, 0);
-}
-
-static void by_dontunmap(struct buffer *buffer)
-{
-	move_away(buffer, MREMAP_DONTUNMAP);
-}
-
-static void by_guard(struct buffer *buffer)
-{
-	must(!madvise(buffer->start, buffer->size, GUARD_INSTALL));
-	must(!madvise(buffer->start, buffer->size, GUARD_REMOVE));
-}
-
-static void by_remove(struct buffer *buffer)
-{
-	must(!madvise(buffer->start, buffer->size, MADV_REMOVE));
-}
-
-static void by_truncate(struct buffer *buffer)
-{
-	must(!ftruncate(buffer->fd, 0) && !ftruncate(buffer->fd, buffer->size));
-}
-
-static void by_punch(struct buffer *buffer)
-{
-	must(!fallocate(buffer->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, buffer->size));
-}
-
-static void by_punch_from_child(struct buffer *buffer)
-{
-	pid_t child = fork();
-	int status;
-
-	if (!child) {
-		by_punch(buffer);
-		_exit(0);
-	}
-	must(waitpid(child, &status, 0) == child && !status);
-}
-
-static void by_remap_file_pages(struct buffer *buffer)
-{
-	must(!ftruncate(buffer->fd, 2 * buffer->size));
-	must(!remap_file_pages(buffer->start, buffer->size, 0, buffer->size / getpagesize(), 0));
-}
-
-static void by_shmdt(struct buffer *buffer)
-{
-	must(!shmdt(buffer->start));
-	attach(buffer, 0);
-}
-
-static void by_shm_remap(struct buffer *buffer)
-{
-	attach(buffer, SHM_REMAP);
-}
+APPLY(munmap, new_private)
+APPLY(raw_munmap, new_private)
+APPLY(dontneed, NULL)
+APPLY(raw_dontneed, NULL)
+APPLY(map_fixed, NULL)
+APPLY(mremap, new_private)
+APPLY(dontunmap, NULL)
+APPLY(guard, NULL)
+APPLY(remove, NULL)
+APPLY(truncate, NULL)
+APPLY(punch, NULL)
+APPLY(punch_from_child, NULL)
+APPLY(remap_file_pages, NULL)
+APPLY(shmdt, new_segment)
+APPLY(shm_remap, NULL)
 
 const struct replacement replacements[] = {
-	{ "munmap", PRIVATE, by_munmap },
-	{ "raw-munmap", PRIVATE, by_raw_munmap },
-	{ "dontneed", PRIVATE, by_dontneed },
-	{ "raw-dontneed", PRIVATE, by_raw_dontneed },
-	{ "map-fixed", PRIVATE, by_map_fixed },
-	{ "mremap", PRIVATE, by_mremap },
-	{ "dontunmap", PRIVATE, by_dontunmap },
-	{ "guard", PRIVATE, by_guard },
-	{ "remove", SHARED_FILE, by_remove },
-	{ "truncate", SHARED_FILE, by_truncate },
-	{ "punch", SHARED_FILE, by_punch },
-	{ "punch-from-child", SHARED_FILE, by_punch_from_child },
-	{ "remap-file-pages", SHARED_FILE, by_remap_file_pages },
-	{ "shmdt", SYSV, by_shmdt },
-	{ "shm-remap", SYSV, by_shm_remap },
+	{ "munmap", PRIVATE, apply_munmap },
+	{ "raw-munmap", PRIVATE, apply_raw_munmap },
+	{ "dontneed", PRIVATE, apply_dontneed },
+	{ "raw-dontneed", PRIVATE, apply_raw_dontneed },
+	{ "map-fixed", PRIVATE, apply_map_fixed },
+	{ "mremap", PRIVATE, apply_mremap },
+	{ "dontunmap", PRIVATE, apply_dontunmap },
+	{ "guard", PRIVATE, apply_guard },
+	{ "remove", SHARED_FILE, apply_remove },
+	{ "truncate", SHARED_FILE, apply_truncate },
+	{ "punch", SHARED_FILE, apply_punch },
+	{ "punch-from-child", SHARED_FILE, apply_punch_from_child },
+	{ "remap-file-pages", SHARED_FILE, apply_remap_file_pages },
+	{ "shmdt", SYSV, apply_shmdt },
+	{ "shm-remap", SYSV, apply_shm_remap },
 	{},
 };
+
+bool kernel_lacks(const struct replacement *how)
+{
+	return how->apply == apply_guard && !kernel_knows_advice(MADV_GUARD_INSTALL);
+}

@@ -3,9 +3,9 @@
 #ifndef TESTLIB_REPLACE_H
 #define TESTLIB_REPLACE_H
 
-#include "lib/must.h"
+#include "lib/proc.h"
 
-enum memory { PRIVATE, SHARED_FILE, SYSV };
+enum backing { PRIVATE, SHARED_FILE, SYSV };
 
 struct buffer {
 	char *start;
@@ -15,18 +15,18 @@ struct buffer {
 
 struct replacement {
 	const char *name;
-	enum memory memory;
+	enum backing memory;
 	/* Leaves the buffer mapped and writable. */
 	void (*apply)(struct buffer *buffer);
 };
 
 /* Ends with a null name. */
 extern const struct replacement replacements[];
+/* Whether this kernel is too old for it. The test must then say that it skipped it. */
+bool kernel_lacks(const struct replacement *how);
 
 /* At addresses of its own, which are never reused and which nothing else is mapped beside. */
-struct buffer make_buffer(enum memory memory, size_t size);
+struct buffer make_buffer(enum backing memory, size_t size);
 bool all_bytes_are(const char *start, size_t size, char value);
-/* By the kernel's own count. */
-long pinned_bytes(void);
 
 #endif

@@ -26,6 +26,12 @@ check() {
 	rm "$log"
 }
 
+# skip NAME REASON
+skip() {
+	tests_run=$((tests_run + 1))
+	echo "ok $tests_run $1 # SKIP $2"
+}
+
 # capture STATUS COMMAND...: runs a command that must end with that status.
 capture() {
 	local expected=$1 status=0

@@ -50,6 +50,12 @@ static void try_each_replacement(enum role role)
 		struct buffer buffer = make_buffer(how->memory, SIZE);
 		int right;
 
+		if (kernel_lacks(how)) {
+			if (!rank)
+				printf("skipped %s %s: the kernel lacks it\n", role_names[role],
+				       how->name);
+			continue;
+		}
 		/* Twice, for caches that keep a buffer only once it is reused. */
 		must(transfer(role, buffer.start, 'a') && transfer(role, buffer.start, 'b'));
 		how->apply(&buffer);

@@ -85,10 +85,15 @@ TEST_F(verbs, every_replacement_delivers_new_bytes_and_without_a_monitor_old_one
 	uint64_t count = 0;
 
 	open_cache(UMMUNOTIFY_CACHE_STRICT | UMMUNOTIFY_CACHE_RELAXED_ORDERING);
-	for (const struct replacement *how = replacements; how->name; how++, count++) {
+	for (const struct replacement *how = replacements; how->name; how++) {
 		struct buffer buffer = make_buffer(how->memory, SIZE);
 		struct ibv_mr *kept_by_address;
 
+		if (kernel_lacks(how)) {
+			TH_LOG("skipped %s: the kernel lacks it", how->name);
+			continue;
+		}
+		count++;
 		ASSERT_TRUE(cache_delivers(buffer.start, 'a') && cache_delivers(buffer.start, 'b'));
 		kept_by_address = ibv_reg_mr(domain, buffer.start, SIZE, IBV_ACCESS_LOCAL_WRITE);
 		how->apply(&buffer);
