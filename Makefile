@@ -11,7 +11,7 @@ absolute = $(if $(filter /%,$(firstword $($1))),,$(error $1 must be an absolute 
 $(call absolute,PREFIX)$(if $(LIBDIR),$(call absolute,LIBDIR))
 endif
 
-.PHONY: module prebuilt demo test lint soak mutants boots bench bench-mpi wrong-data docs bindings \
+.PHONY: module prebuilt demo test test-kernels lint soak mutants boots bench bench-mpi wrong-data docs bindings \
 	install install-module uninstall uninstall-module deb deb-module test-packages clean help
 
 module: ## ummunotify.ko, for the kernel tree KDIR; BACKEND=rust or portable overrides the choice
@@ -26,10 +26,13 @@ demo: ## A stale registration and its cure, on soft-RoCE in QEMU
 test: ## The linters and all tests; SUITES="..." picks some
 	@tools/tests/run $(SUITES)
 
+test-kernels: ## Each kernel, architecture and back end, into Documentation/kernels.csv; ROWS="..." picks some
+	@tools/tests/kernels/run $(ROWS)
+
 lint: ## The linters alone
 	@tools/tests/run lint
 
-soak: ## The long form of the stress tests, for MINUTES on each of KERNELS
+soak: ## The long form of the stress tests, for MINUTES on each of KERNELS, with BACKEND and ARCH
 	@tools/tests/soak $(MINUTES) $(KERNELS)
 
 mutants: ## Breaks the module in many ways, and checks that the tests notice

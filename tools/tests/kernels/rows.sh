@@ -1,0 +1,17 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# The rows of the matrix: each is a kernel, an architecture and a back end. Source it at the top.
+
+row_names() {
+	awk '!/^#/ { print $1 }' tools/tests/kernels/rows
+}
+
+# choose_row NAME: sets kernel, arch and backend, and guest to the command that boots them.
+choose_row() {
+	read -r _ kernel arch backend < <(awk -v name="$1" '!/^#/ && $1 == name ""' tools/tests/kernels/rows) || {
+		echo "there is no row '$1'; choose from: $(row_names | xargs)" >&2
+		exit 2
+	}
+	# shellcheck disable=SC2034
+	guest=(tools/vm/run --kernel "$kernel" --arch "$arch" --backend "$backend" --numa --memory 3G)
+}
