@@ -18,7 +18,12 @@
 #define ARENA ((char *)(1UL << 40))
 /* Pins and calls stay in the first pages of each region, to collide often. */
 #define BUSY_PAGES 16
-#define SLOTS 48
+/* A replacing call costs far more than a pin, so each finds many pins in its way. */
+#define SLOTS 256
+#define STEPS_PER_CALL 48
+#define STEPS_PER_FORK 8000
+/* Each worker must see this many pins replaced, and as many intact. */
+#define ENOUGH 100
 #define KSM "/sys/kernel/mm/ksm/"
 #define KHUGEPAGED_SLEEP "/sys/kernel/mm/transparent_hugepage/khugepaged/scan_sleep_millisecs"
 #define VMSTAT "/proc/vmstat"
@@ -30,7 +35,7 @@ static const enum memory_kind kinds[] = {
 	MEMORY_private, MEMORY_shmem, MEMORY_file, MEMORY_sysv, MEMORY_thp, MEMORY_shared_hugetlb,
 };
 
-/* The last kinds. Each fault in them clears a huge page, so they are replaced less often. */
+/* The last kinds. Each fault in them clears a huge page, so they are used less often. */
 #define HUGE_KINDS 2
 
 static struct region {
@@ -70,6 +75,11 @@ static size_t below(uint64_t *seed, size_t bound)
 	return next_random(seed) % bound;
 }
 
+static struct region *some_region(uint64_t *seed)
+{
+	return &regions[below(seed, ARRAY_SIZE(regions) - (below(seed, 8) ? HUGE_KINDS : 0))];
+}
+
 /* Some calls do not apply to some kinds of memory, or to some kernels, and then just fail. */
 static void replace(struct region *region, uint64_t *seed)
 {
@@ -99,14 +109,14 @@ static void replace(struct region *region, uint64_t *seed)
 static void renew(struct worker *worker, size_t index)
 {
 	struct slot *slot = &worker->slots[index];
-	struct region *region = &regions[below(&worker->seed, ARRAY_SIZE(regions))];
+	struct region *region = some_region(&worker->seed);
 	__u64 cookie = ++worker->renewals * SLOTS + index;
 
 	if (slot->watch.cookie)
 		must(!remove_region(&worker->client, slot->watch.cookie));
 	*slot = (struct slot){
 		.start = region->memory.start + below(&worker->seed, BUSY_PAGES) * PAGE,
-		.pages = 1 + below(&worker->seed, 4),
+		.pages = below(&worker->seed, 4) ? 1 : 2 + below(&worker->seed, 3),
 		.watch.cookie = cookie,
 	};
 	if (worker->route == CLASSIC_READ)
@@ -164,8 +174,10 @@ static bool check(struct worker *worker, size_t index)
 			worker->route, slot->region->memory.kind, replaced, slot->reported);
 		worker->missed++;
 	}
-	worker->replacements += !!replaced;
-	worker->intact += !replaced && !slot->reported;
+	if (replaced)
+		increment(worker->replacements);
+	else if (!slot->reported)
+		increment(worker->intact);
 	return !replaced && !slot->reported;
 }
 
@@ -173,15 +185,14 @@ static void *work(void *argument)
 {
 	struct worker *worker = argument;
 
-	while (!load(stopping)) {
-		size_t choices = ARRAY_SIZE(regions) - (below(&worker->seed, 8) ? HUGE_KINDS : 0);
-		size_t index = below(&worker->seed, SLOTS);
+	for (size_t step = 0; !load(stopping); step++) {
+		size_t index = step % SLOTS;
 
 		if (!worker->slots[index].region || !check(worker, index))
 			renew(worker, index);
-		if (!below(&worker->seed, 8))
-			replace(&regions[below(&worker->seed, choices)], &worker->seed);
-		if (!below(&worker->seed, 2000))
+		if (!below(&worker->seed, STEPS_PER_CALL))
+			replace(some_region(&worker->seed), &worker->seed);
+		if (!below(&worker->seed, STEPS_PER_FORK))
 			must(!by_fork(NULL));
 	}
 	return NULL;
@@ -259,6 +270,14 @@ static bool all_activities_seen(void)
 	return all;
 }
 
+static bool all_saw_enough(struct worker *workers)
+{
+	for (struct worker *worker = workers; worker < workers + ROUTES; worker++)
+		if (load(worker->replacements) < ENOUGH || load(worker->intact) < ENOUGH)
+			return false;
+	return true;
+}
+
 static void start_worker(struct worker *worker, enum route route, uint64_t seed)
 {
 	*worker = (struct worker){ .route = route, .seed = seed * ROUTES + route };
@@ -303,14 +322,15 @@ TEST_F_TIMEOUT(stress, no_replacement_is_missed, 100000)
 	uint64_t seed = setting("UMMUNOTIFY_SEED", 1);
 	int64_t deadline = nanoseconds() + setting("UMMUNOTIFY_SECONDS", 15) * SECOND;
 	static struct worker workers[ROUTES];
-	long replacements = 0;
+	long replacements = 0, calls = 0;
 
 	TH_LOG("UMMUNOTIFY_SEED=%llu", (unsigned long long)seed);
 	for (int route = 0; route < ROUTES; route++)
 		start_worker(&workers[route], route, seed);
-	/* A short run goes on, within reason, until every disturbance has happened. */
+	/* A short run goes on, within reason, until it has tried everything. */
 	while (nanoseconds() < deadline ||
-	       (!all_activities_seen() && nanoseconds() < deadline + 300 * SECOND))
+	       (!(all_activities_seen() && all_saw_enough(workers)) &&
+		nanoseconds() < deadline + 300 * SECOND))
 		disturb(&regions[below(&seed, ARRAY_SIZE(regions))].memory, &seed);
 	__atomic_store_n(&stopping, true, __ATOMIC_SEQ_CST);
 
@@ -319,15 +339,16 @@ TEST_F_TIMEOUT(stress, no_replacement_is_missed, 100000)
 		TH_LOG("route %d: %ld replaced, %ld intact, %ld missed", worker->route,
 		       worker->replacements, worker->intact, worker->missed);
 		EXPECT_EQ(0, worker->missed);
-		EXPECT_LT(20, worker->replacements);
-		EXPECT_LT(20, worker->intact);
+		EXPECT_LE(ENOUGH, worker->replacements);
+		EXPECT_LE(ENOUGH, worker->intact);
 		replacements += worker->replacements;
 	}
-	for_each_activity(activity) {
+	EXPECT_TRUE(all_activities_seen());
+	for_each_activity(activity)
 		TH_LOG("%lld %s", activity->most, activity->name);
-		EXPECT_LT(0, activity->most);
-	}
-	TH_LOG("the oracle saw %ld replacements", replacements);
+	for (size_t i = 0; i < ARRAY_SIZE(regions); i++)
+		calls += regions[i].calls / 2;
+	TH_LOG("the oracle saw %ld replaced pins, from %ld calls", replacements, calls);
 }
 
 TEST_HARNESS_MAIN
