@@ -12,7 +12,7 @@ $(call absolute,PREFIX)$(if $(LIBDIR),$(call absolute,LIBDIR))
 endif
 
 .PHONY: module prebuilt demo test test-kernels lint soak mutants boots bench bench-mpi wrong-data docs bindings \
-	install install-module uninstall uninstall-module deb deb-module test-packages clean help
+	install install-module uninstall uninstall-module deb deb-module test-packages test-stacks clean help
 
 module: ## ummunotify.ko, for the kernel tree KDIR; BACKEND=rust or portable overrides the choice
 	+@sh tools/packaging/module/kbuild "$(KDIR)" "$(MO)"
@@ -50,6 +50,9 @@ bench-mpi: ## MPI jobs without and with `ummunotify run`
 wrong-data: ## Documentation/wrong-data.csv: wrong transfers on each MPI stack
 	tools/vm/run -- /ummunotify/tools/tests/mpi/table >wrong-data.new
 	mv wrong-data.new Documentation/wrong-data.csv
+
+test-stacks: ## Documentation/stacks.csv: jobs on other releases of the stacks; needs micromamba and pip
+	@tools/tests/mpi/matrix all
 
 docs: ## The manual, in build/html
 	tools/vm/enter Documentation/make-html

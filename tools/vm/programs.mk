@@ -25,8 +25,8 @@ install_userspace := tools/packaging/install-userspace
 .PHONY: all demo selftests userspace bench
 all: demo selftests userspace bench
 demo: $(bin)/ummunotify-demo
-userspace: $(out)/command.stamp $(out)/rust-tests.stamp $(bin)/mpi-on $(mpis:%=$(bin)/mpi-stale-%) \
-	$(addprefix $(out)/,transfers interface unloading two-domains future-versions.so symbolic.so) \
+userspace: mpi $(out)/rust-tests.stamp \
+	$(addprefix $(out)/,transfers interface unloading) \
 	$(addprefix $(out)/,allocators allocators-address allocators-thread) \
 	$(addprefix $(out)/,example example-static example-interface)
 bench: $(addprefix $(bin)/bench-,device userfaultfd ummunotify libfabric ucx uncached) \
@@ -76,9 +76,7 @@ allocators := $(library_tests)/allocators.c $(loopback) $(replace) $(library)
 $(call add,$(out)/allocators,$(allocators),$(ours))
 $(call add,$(out)/allocators-%,$(allocators),$(ours) -fsanitize=$$*)
 
-$(call add,$(bin)/mpi-stale-%,tools/tests/mpi/stale.c $(replace) $(counting),-rdynamic,mpicc.$$*)
-$(call add,$(out)/two-domains,tools/tests/mpi/two-domains.c $(replace) $(counting),-rdynamic -lfabric)
-$(foreach folder,$(out) $(bin),$(call add,$(folder)/%.so,tools/tests/mpi/%.c,-shared -fPIC))
+include tools/tests/mpi/programs.mk
 
 caches := tools/bench/caches.c $(loopback) $(counting)
 $(call add,$(bin)/bench-device,tools/bench/device.c selftests/lib/device.c selftests/lib/util.c)

@@ -1,56 +1,104 @@
 // SPDX-License-Identifier: BSD-2-Clause
 
 //! Has a C compiler compare each structure that is written by hand here with its stack's header.
+//!
+//! `UMMUNOTIFY_STACKS` can list the folders of further releases, in the manner of `PATH`.
 
 use std::{
+    env, fs,
     io::Write,
     mem::offset_of,
+    path::{Path, PathBuf},
     process::{Command, Stdio},
 };
 
-use crate::{stacks::open_mpi::Resources, verbs::MemoryRegion};
+use ummunotify_job::stacks::{Series, UCX};
+
+use crate::{
+    stacks::{
+        libfabric::{
+            instance::FabricAttributes,
+            self_test::FI_SEND,
+            sys::{FI_CLASS_MEM_MONITOR, fi_ops_mem_monitor, fi_ops_mem_notify, fid_mem_monitor},
+        },
+        open_mpi::Resources,
+        ucx::layout::*,
+    },
+    verbs::sys::*,
+};
 
 fn size_of_field<T, F>(_: fn(&T) -> &F) -> usize {
     size_of::<F>()
 }
 
-/// C assertions that a structure has the size and the fields of a Rust type.
-macro_rules! same_layout {
-    ($rust:ty, $c:literal, $($field:ident),*) => {{
-        let mut text = format!("SIZE({}, {});\n", $c, size_of::<$rust>());
-        $(text += &format!(
+/// C assertions that a structure has these fields where a Rust type has them.
+macro_rules! same_fields {
+    ($rust:ty, $c:literal, $($field:ident),*) => {
+        [$(format!(
             "FIELD({}, {}, {}, {});\n",
             $c,
             stringify!($field),
             offset_of!($rust, $field),
             size_of_field(|whole: &$rust| &whole.$field),
-        );)*
-        text
-    }};
+        )),*].concat()
+    };
+}
+
+/// The same, and that it has the same size.
+macro_rules! same_layout {
+    ($rust:ty, $c:literal, $($field:ident),*) => {
+        format!("SAME(sizeof({}), {});\n", $c, size_of::<$rust>())
+            + &same_fields!($rust, $c, $($field),*)
+    };
+}
+
+macro_rules! same_values {
+    ($($name:ident),*) => {
+        [$(format!("SAME({}, {});\n", stringify!($name), $name)),*].concat()
+    };
 }
 
 const MACROS: &str = r#"
 #include <stddef.h>
-#define SIZE(type, size) _Static_assert(sizeof(type) == size, "the size of " #type)
-#define FIELD(type, field, offset, size) _Static_assert( \
-    offsetof(type, field) == offset && sizeof(((type *)0)->field) == size, #type "." #field)
+#define SAME(theirs, ours) _Static_assert((theirs) == (ours), #theirs)
+#define FIELD(type, field, offset, size) \
+    SAME(offsetof(type, field), offset); SAME(sizeof(((type *)0)->field), size)
+#define TYPE(name, ...) SAME(__builtin_types_compatible_p(__typeof__(name), __VA_ARGS__), 1)
 "#;
 
-fn compile(declarations: &str, assertions: &str) {
+/// The headers of this name: the system's, which must be there, and those of further releases.
+fn headers(name: &str) -> Vec<(PathBuf, String)> {
+    let further = env::var_os("UMMUNOTIFY_STACKS").unwrap_or_default();
+    let read = |folder: PathBuf| {
+        Some((
+            folder.join("include"),
+            fs::read_to_string(folder.join(name)).ok()?,
+        ))
+    };
+    let system = read("/usr".into()).expect(name);
+    [system]
+        .into_iter()
+        .chain(env::split_paths(&further).filter_map(read))
+        .collect()
+}
+
+fn compile(includes: &Path, declarations: &str, assertions: &str) {
     let mut child = Command::new("cc")
-        .args(["-fsyntax-only", "-xc", "-"])
+        .args(["-fsyntax-only", "-xc", "-", "-isystem"])
+        .arg(includes)
         .stdin(Stdio::piped())
         .spawn()
         .unwrap();
     let mut input = child.stdin.take().unwrap();
-    write!(input, "{declarations}\n{MACROS}{assertions}").unwrap();
+    write!(input, "{MACROS}{declarations}\n{assertions}").unwrap();
     drop(input);
-    assert!(child.wait().unwrap().success());
+    assert!(child.wait().unwrap().success(), "in {includes:?}");
+    println!("checked {includes:?}");
 }
 
 #[test]
-fn memory_region() {
-    let layout = same_layout!(
+fn libibverbs() {
+    let assertions = same_layout!(
         MemoryRegion,
         "struct ibv_mr",
         context,
@@ -60,12 +108,50 @@ fn memory_region() {
         handle,
         lkey,
         rkey
-    );
-    compile("#include <infiniband/verbs.h>", &layout);
+    ) + &same_values!(IBV_ACCESS_RELAXED_ORDERING, IBV_REREG_MR_ERR_INPUT);
+    for (includes, _) in headers("include/infiniband/verbs.h") {
+        compile(&includes, "#include <infiniband/verbs.h>", &assertions);
+    }
+}
+
+/// The generated bindings are from one release, so what the import uses is compared with the rest.
+#[test]
+fn libfabric() {
+    let assertions = [
+        same_fields!(
+            FabricAttributes,
+            "struct fi_fabric_attr",
+            fabric,
+            name,
+            prov_name
+        ),
+        same_layout!(
+            fid_mem_monitor,
+            "struct fid_mem_monitor",
+            fid,
+            export_ops,
+            import_ops
+        ),
+        same_layout!(
+            fi_ops_mem_monitor,
+            "struct fi_ops_mem_monitor",
+            size,
+            start,
+            stop,
+            subscribe,
+            unsubscribe,
+            valid
+        ),
+        same_fields!(fi_ops_mem_notify, "struct fi_ops_mem_notify", size, notify),
+        same_values!(FI_SEND, FI_CLASS_MEM_MONITOR),
+    ];
+    for (includes, _) in headers("include/rdma/fi_ext.h") {
+        compile(&includes, "#include <rdma/fi_ext.h>", &assertions.concat());
+    }
 }
 
 #[test]
-fn open_mpi_resources() {
+fn open_mpi() {
     let layout = same_layout!(
         Resources,
         "struct mca_rcache_base_resources_t",
@@ -75,18 +161,83 @@ fn open_mpi_resources() {
         register_mem,
         deregister_mem
     );
-    let folder = Command::new("pkgconf")
-        .args(["--variable=includedir", "ompi"])
-        .output()
-        .unwrap();
-    let folder = String::from_utf8(folder.stdout).unwrap();
-    let header = format!("{}/openmpi/opal/mca/rcache/rcache.h", folder.trim_end());
-    // The header includes others that are not installed, so the one definition is cut out of it.
-    let header = std::fs::read_to_string(header).unwrap();
-    let from = &header[header.find("struct mca_rcache_base_resources_t {").unwrap()..];
-    let (definition, _) = from.split_once("};").unwrap();
-    let declarations = format!(
-        "#include <stddef.h>\ntypedef void mca_rcache_base_registration_t;\n{definition}}};"
+    let folder = format!(
+        "lib/{}-linux-gnu/openmpi/include/openmpi",
+        env::consts::ARCH
     );
-    compile(&declarations, &layout);
+    for (includes, header) in headers(&format!("{folder}/opal/mca/rcache/rcache.h")) {
+        // The header includes others that are not installed, so the one definition is cut out.
+        let from = &header[header.find("struct mca_rcache_base_resources_t {").unwrap()..];
+        let (definition, _) = from.split_once("};").unwrap();
+        let declarations = format!("typedef void mca_rcache_base_registration_t;\n{definition}}};");
+        compile(&includes, &declarations, &layout);
+    }
+}
+
+fn ucx_shape<const ALIGNMENTS: usize, const MERGES: usize>() -> String {
+    let alignment = if ALIGNMENTS == 0 { "size_t," } else { "" };
+    [
+        same_layout!(
+            Parameters<ALIGNMENTS>,
+            "ucs_rcache_params_t",
+            region_struct_size,
+            ucm_events,
+            ucm_event_priority,
+            ops,
+            context,
+            flags,
+            max_regions,
+            max_size,
+            max_unreleased
+        ),
+        same_layout!(
+            Operations<MERGES>,
+            "ucs_rcache_ops_t",
+            mem_reg,
+            mem_dereg,
+            dump_region
+        ),
+        same_fields!(Operations<MERGES>, "ucs_rcache_ops_t", merge).repeat(MERGES),
+        same_layout!(Region, "ucs_pgt_region_t", start, end),
+        same_values!(
+            UCS_OK,
+            UCS_ERR_UNSUPPORTED,
+            UCM_EVENT_VM_UNMAPPED,
+            UCM_EVENT_FLAG_NO_INSTALL
+        ),
+        format!(
+            "SAME(sizeof(ucs_status_t), {});
+            SAME(offsetof(ucs_rcache_region_t, super), 0);
+            TYPE(*((ucs_rcache_ops_t *)0)->mem_reg,
+                ucs_status_t(void *, ucs_rcache_t *, void *, ucs_rcache_region_t *, uint16_t));
+            TYPE(ucs_rcache_get, ucs_status_t(
+                ucs_rcache_t *, void *, size_t, {alignment} int, void *, ucs_rcache_region_t **));",
+            size_of::<Status>()
+        ),
+    ]
+    .concat()
+}
+
+#[test]
+fn ucx() {
+    for (includes, version) in headers("include/ucp/api/ucp_version.h") {
+        let number = |name| {
+            let (_, rest) = version
+                .split_once(&format!("#define UCP_API_{name}"))
+                .unwrap();
+            rest.split_whitespace().next().unwrap().parse().unwrap()
+        };
+        let series = Series(number("MAJOR"), number("MINOR"));
+        let assertions = match Layout::of(series).map(|layout| layout.shape) {
+            Some(Shape::AlignedByCache) => ucx_shape::<2, 0>(),
+            Some(Shape::AlignedByLookup) => ucx_shape::<0, 0>(),
+            Some(Shape::Merging) => ucx_shape::<0, 1>(),
+            None => {
+                assert!(!UCX.known.contains(&series), "{series} has no layout");
+                continue;
+            }
+        };
+        let declarations = "#include <ucm/api/ucm.h>\n#include <ucs/memory/rcache.h>";
+        compile(&includes, declarations, &assertions);
+    }
 }

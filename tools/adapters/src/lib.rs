@@ -3,18 +3,23 @@
 //! The library that `ummunotify run` preloads.
 //!
 //! Each adapter stands in for a few functions of one stack, so that a range is watched before it is
-//! pinned, and its status word is checked on every lookup. Events serve only to unpin sooner. Until
-//! a process calls one of those functions, nothing here opens a file or starts a thread.
+//! pinned, and its status word is checked on every lookup. Events serve only to unpin sooner. Where
+//! an adapter cannot get into a stack's cache, `verbs` caches beneath the stack instead. Until a
+//! process calls one of those functions, nothing here opens a file or starts a thread.
 //!
-//! Imports point one way: the two entry points that belong to no stack (`verbs` and `summary`) use
+//! Imports point one way: the entry points that belong to no stack (`verbs` and `summary`) use
 //! `stacks`, and each stack uses `core` and no other stack.
+//!
+//! A library's constructor runs with the loader's lock held, and may wait for a thread that
+//! registers memory. So symbols are found when a domain or a cache is made, with no lock of ours
+//! held, and no thread-local variable has a destructor, for which glibc takes that lock too.
 //!
 //! A panic in an `extern "C"` function aborts, and so never unwinds into a stack.
 
 mod core;
-mod coverage;
 #[cfg(test)]
 mod layout_tests;
+mod sanitizer;
 mod stacks;
 mod summary;
 mod verbs;

@@ -6,8 +6,8 @@ use ummunotify_job::{notices::Notice, settings::Switch};
 
 use crate::{
     core::{process, voice::say},
-    coverage,
     stacks::ADAPTERS,
+    verbs::{coverage, tally::Tally},
 };
 
 #[used]
@@ -18,14 +18,15 @@ extern "C" fn summarise() {
     if process::is_a_users_child() || !(process::is_audited() || Switch::Report.is_on()) {
         return;
     }
-    let summaries: Vec<_> = ADAPTERS
+    process::look_for_mpi();
+    let mut summaries: Vec<_> = ADAPTERS
         .iter()
         .filter_map(|adapter| adapter.summary())
         .collect();
+    summaries.extend(Tally::all().map(|tally| tally.summary()));
+    summaries.extend(coverage::summary());
     summaries.iter().for_each(say);
-    if coverage::has_gap() {
-        say(&Notice::Unprotected("no adapter was active"));
-    } else if summaries.is_empty() && !process::is_audited() && process::is_running_mpi() {
+    if summaries.is_empty() && !process::is_audited() && process::is_running_mpi() {
         say(&Notice::Unneeded);
     }
 }

@@ -29,6 +29,17 @@ pub struct JobOptions {
     /// Print, as each rank ends, which adapter was active and what it did
     #[arg(long)]
     pub report: bool,
+    /// What becomes of a stack that cannot be served
+    #[arg(long, value_enum, default_value = "uncached")]
+    pub fallback: Fallback,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Fallback {
+    /// It runs without its cache, which is slower and cannot go stale
+    Uncached,
+    /// It keeps its cache and its own memory hooks, as it would alone, and is not protected
+    Hooks,
 }
 
 #[derive(Args)]

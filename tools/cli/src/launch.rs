@@ -12,22 +12,23 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use ummunotify_job::{
     notices::Notice,
-    settings::{OWN_MONITORS_OFF, Switch},
+    settings::{LIBFABRIC_MONITOR, Switch},
 };
 
 use crate::{
     arguments::{Job, JobOptions},
-    settings::{find_adapters, preload, settings},
+    settings::{find_adapters, monitors_off, preload, settings},
 };
 
 pub fn run(options: JobOptions, job: &Job) -> Result<ExitCode> {
-    for (name, ours) in OWN_MONITORS_OFF {
+    for (name, ours) in monitors_off(options) {
         if let Some(theirs) = env::var_os(name).filter(|theirs| theirs != ours) {
             Notice::Overriding(&format!("{name}={}", theirs.to_string_lossy())).say(job.json);
         }
     }
     execute(job, |command| {
         command
+            .env_remove(Switch::Hooks.variable())
             .envs(settings(options))
             .env_remove(Switch::Audit.variable())
     })
@@ -35,7 +36,7 @@ pub fn run(options: JobOptions, job: &Job) -> Result<ExitCode> {
 
 pub fn audit(job: &Job) -> Result<ExitCode> {
     ensure!(
-        env::var_os("FI_MR_CACHE_MONITOR").is_none_or(|monitor| monitor != "disabled"),
+        env::var_os(LIBFABRIC_MONITOR).is_none_or(|monitor| monitor != "disabled"),
         "FI_MR_CACHE_MONITOR=disabled leaves no cache to audit; unset it, and the other settings \
          of `ummunotify env`"
     );

@@ -2,17 +2,33 @@
 
 //! The environment that puts the adapters into a job.
 
-use std::{env, ffi::OsString, os::unix::ffi::OsStrExt, path::PathBuf};
+use std::{
+    env,
+    ffi::OsString,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, bail};
-use ummunotify_job::settings::{OWN_MONITORS_OFF, Switch};
+use ummunotify_job::settings::{LIBFABRIC_MONITOR, OWN_MONITORS_OFF, Switch};
 
-use crate::arguments::JobOptions;
+use crate::arguments::{Fallback, JobOptions};
 
 const ADAPTERS: &str = "libummunotify_adapters.so";
 
+/// The settings that turn the stacks' own monitors off, if the options ask for that.
+pub fn monitors_off(options: JobOptions) -> impl Iterator<Item = (&'static str, &'static str)> {
+    // kdreg2 is in the kernel too, and serves providers that ours cannot.
+    let has_kdreg2 = Path::new("/dev/kdreg2").exists()
+        || env::var_os(LIBFABRIC_MONITOR).is_some_and(|monitor| monitor == "kdreg2");
+    OWN_MONITORS_OFF.into_iter().filter(move |(name, _)| {
+        options.fallback == Fallback::Uncached && !(has_kdreg2 && name.starts_with("FI_"))
+    })
+}
+
 pub fn settings(options: JobOptions) -> Vec<(&'static str, &'static str)> {
-    let mut settings = OWN_MONITORS_OFF.to_vec();
+    let mut settings: Vec<_> = monitors_off(options).collect();
+    settings.extend((options.fallback == Fallback::Hooks).then_some(Switch::Hooks.setting()));
     settings.extend(options.strict.then_some(Switch::Strict.setting()));
     settings.extend(options.report.then_some(Switch::Report.setting()));
     settings

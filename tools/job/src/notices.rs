@@ -21,12 +21,21 @@ pub enum Notice<'a> {
         checks: u64,
         invalidations: u64,
     },
+    /// The stack's registrations are cached at libibverbs, for this reason.
+    Beneath {
+        stack: &'a str,
+        reason: &'a str,
+        hits: u64,
+        misses: u64,
+    },
     Uncached {
         stack: &'a str,
         reason: &'a str,
     },
     Unprotected(&'a str),
     Unneeded,
+    /// The kernel reported memory whose registration the stack was using.
+    InUse(Range<usize>, Causes),
     Overriding(&'a str),
     /// `--strict` ends the rank for this reason.
     Stopping(&'a Notice<'a>),
@@ -77,7 +86,7 @@ impl Notice<'_> {
 
     /// The kind, and an object of the facts that go with it.
     fn facts(&self) -> (&'static str, Value) {
-        let hit = |range: &Range<usize>, causes: &Causes| {
+        let place = |range: &Range<usize>, causes: &Causes| {
             let address = format!("{:#x}", range.start);
             json!({"address": address, "length": range.len(), "cause": causes.to_string()})
         };
@@ -96,6 +105,16 @@ impl Notice<'_> {
                     "invalidations": invalidations,
                 }),
             ),
+            Self::Beneath {
+                stack,
+                reason,
+                hits,
+                misses,
+            } => (
+                "beneath",
+                json!({"stack": stack, "reason": reason, "hits": hits, "misses": misses}),
+            ),
+            Self::InUse(range, causes) => ("in-use", place(range, causes)),
             Self::Uncached { stack, reason } => {
                 ("uncached", json!({"stack": stack, "reason": reason}))
             }
@@ -103,8 +122,8 @@ impl Notice<'_> {
             Self::Unneeded => ("unneeded", json!({})),
             Self::Overriding(setting) => ("overriding", json!({"setting": setting})),
             Self::Stopping(why) => ("stopping", json!({"reason": why.to_string()})),
-            Self::Stale(range, causes) => ("stale", hit(range, causes)),
-            Self::Suspect(range, causes) => ("suspect", hit(range, causes)),
+            Self::Stale(range, causes) => ("stale", place(range, causes)),
+            Self::Suspect(range, causes) => ("suspect", place(range, causes)),
             Self::Audited {
                 hits,
                 stale,
@@ -130,6 +149,22 @@ impl fmt::Display for Notice<'_> {
             } => write!(
                 out,
                 "{stack} active: {watches} watches, {checks} checks, {invalidations} invalidations"
+            ),
+            Self::Beneath {
+                stack,
+                reason,
+                hits,
+                misses,
+            } => write!(
+                out,
+                "{stack} cached at libibverbs, because {reason}: {hits} hits, {misses} misses"
+            ),
+            Self::InUse(range, causes) => write!(
+                out,
+                "memory in use by a window or a transfer may have been replaced, and its data may \
+                 be wrong: {} bytes at {:#x}, cause {causes}",
+                range.len(),
+                range.start
             ),
             Self::Uncached { stack, reason } => {
                 write!(out, "{stack} runs without its registration cache: {reason}")

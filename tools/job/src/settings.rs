@@ -4,10 +4,15 @@
 
 use std::env;
 
+/// The variable that chooses libfabric's own monitor.
+pub const LIBFABRIC_MONITOR: &str = "FI_MR_CACHE_MONITOR";
+
 /// These turn off each stack's own monitor. An adapter turns caching back on, so a stack that
 /// honours its setting and that no adapter reaches runs uncached, and not stale.
-pub const OWN_MONITORS_OFF: [(&str, &str); 3] = [
-    ("FI_MR_CACHE_MONITOR", "disabled"),
+pub const OWN_MONITORS_OFF: [(&str, &str); 4] = [
+    (LIBFABRIC_MONITOR, "disabled"),
+    // This part of libfabric's opx provider cannot work without a monitor.
+    ("FI_OPX_TID_DISABLE", "1"),
     ("UCX_MEM_MMAP_HOOK_MODE", "none"),
     ("OMPI_MCA_memory", "^patcher"),
 ];
@@ -21,6 +26,8 @@ pub enum Switch {
     Report,
     /// `--json`.
     Json,
+    /// `--fallback hooks`.
+    Hooks,
     /// The job runs under `ummunotify audit`.
     Audit,
 }
@@ -32,6 +39,7 @@ impl Switch {
             Self::Strict => "UMMUNOTIFY_STRICT",
             Self::Report => "UMMUNOTIFY_REPORT",
             Self::Json => "UMMUNOTIFY_JSON",
+            Self::Hooks => "UMMUNOTIFY_HOOKS",
             Self::Audit => "UMMUNOTIFY_AUDIT",
         }
     }

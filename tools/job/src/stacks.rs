@@ -6,6 +6,7 @@ use std::{
     ffi::{CStr, c_uint, c_void},
     fmt,
     mem::transmute,
+    ops::RangeInclusive,
     ptr::NonNull,
 };
 
@@ -31,8 +32,10 @@ impl fmt::Display for Series {
 pub struct Stack {
     /// As its makers write it.
     pub name: &'static str,
-    /// The one series that its adapter is tested with, and serves.
-    pub tested: Series,
+    /// The releases whose caches its adapter is known to fit.
+    pub known: RangeInclusive<Series>,
+    /// How any other release is served, to follow its version in a sentence.
+    pub otherwise: &'static str,
     /// The library that has `version_symbol`, without a suffix.
     pub library: &'static str,
     /// The function or variable that gives its version.
@@ -41,10 +44,27 @@ pub struct Stack {
     pub read_version: unsafe fn(NonNull<c_void>) -> Option<Series>,
 }
 
+impl Stack {
+    /// The known releases, as in `1.12 to 1.22`.
+    pub fn known_releases(&self) -> String {
+        format!("{} to {}", self.known.start(), self.known.end())
+    }
+
+    /// Why the adapter stays out of the cache of this release.
+    pub fn describe_unknown(&self, found: Option<Series>) -> String {
+        let found = found.map_or("unknown".into(), |found| found.to_string());
+        format!(
+            "its version is {found}, and the adapter knows {}",
+            self.known_releases()
+        )
+    }
+}
+
 /// libfabric.
-pub const LIBFABRIC: Stack = Stack {
+pub static LIBFABRIC: Stack = Stack {
     name: "libfabric",
-    tested: Series(2, 1),
+    known: Series(1, 15)..=Series(2, 6),
+    otherwise: "will be served if it passes a self-test, and else be cached at libibverbs",
     library: "libfabric",
     version_symbol: c"fi_version",
     read_version: |address| {
@@ -54,10 +74,17 @@ pub const LIBFABRIC: Stack = Stack {
     },
 };
 
+/// Whether a file is libfabric's verbs provider, as a library of its own. It then has its own copy
+/// of the cache, which no import reaches.
+pub fn is_separate_verbs_provider(file_name: &[u8]) -> bool {
+    file_name.starts_with(b"libverbs") && file_name.ends_with(b"-fi.so")
+}
+
 /// UCX.
-pub const UCX: Stack = Stack {
+pub static UCX: Stack = Stack {
     name: "UCX",
-    tested: Series(1, 18),
+    known: Series(1, 12)..=Series(1, 22),
+    otherwise: "will be cached at libibverbs",
     library: "libucp",
     version_symbol: c"ucp_get_version",
     read_version: |address| {
@@ -71,9 +98,10 @@ pub const UCX: Stack = Stack {
 };
 
 /// Open MPI, for its own cache.
-pub const OPEN_MPI: Stack = Stack {
+pub static OPEN_MPI: Stack = Stack {
     name: "Open MPI",
-    tested: Series(5, 0),
+    known: Series(4, 1)..=Series(5, 0),
+    otherwise: "will run uncached where it uses its own cache",
     library: "libopen-pal",
     version_symbol: c"opal_version_string",
     read_version: |address| {

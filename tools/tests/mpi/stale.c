@@ -3,10 +3,11 @@
  * Two ranks. For each way of replacing pages, and each role that a buffer can have: transfer the
  * buffer, replace its pages, transfer it again, and check the bytes. Prints a line for each.
  */
+#include <malloc.h>
 #include <mpi.h>
 
-#include "../lib/registrations.h"
 #include "../lib/replace.h"
+#include "pins.h"
 
 #define SIZE (512 << 10)
 
@@ -66,17 +67,46 @@ static void try_each_replacement(enum role role)
 	}
 }
 
+/* What any program does: the block is large enough for free() to unmap it. */
+static void send_from_the_heap(void)
+{
+	int right = 1;
+
+	must(mallopt(M_MMAP_THRESHOLD, SIZE / 2));
+	for (char value = 'a'; value < 'e'; value++) {
+		char *buffer = malloc(SIZE);
+
+		right &= transfer(SEND, buffer, value);
+		free(buffer);
+	}
+	if (!rank)
+		printf("%s send malloc\n", right ? "right" : "WRONG");
+}
+
+/* No cache can mend this, since a window is registered once. */
+static void replace_under_a_window(void)
+{
+	char *origin = make_buffer(PRIVATE, SIZE).start;
+
+	MPI_Win_create(memset(steady, 1, SIZE), SIZE, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+	must(transfer(PUT_ORIGIN, origin, 'a'));
+	if (!rank)
+		must(!madvise(steady, SIZE, MADV_DONTNEED));
+	must(transfer(PUT_ORIGIN, origin, 'b'));
+	MPI_Win_free(&window);
+}
+
 static void send_one_buffer(int times)
 {
-	registrations = (struct registrations){ .covering = steady };
+	pins.covering = steady;
 	while (times--) {
 		if (rank)
-			MPI_Recv(steady, SIZE / 2, MPI_BYTE, 0, 0, MPI_COMM_WORLD,
+			MPI_Recv(steady, SIZE / 16, MPI_BYTE, 0, 0, MPI_COMM_WORLD,
 				 MPI_STATUS_IGNORE);
 		else
-			MPI_Send(steady, SIZE / 2, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
+			MPI_Send(steady, SIZE / 16, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
 	}
-	printf("registered %ld times\n", registrations.count);
+	printf("registered %ld times\n", pins.count);
 }
 
 /* Each buffer is at a new address, so no lookup ever meets the dead ones. */
@@ -95,23 +125,38 @@ static void send_and_free(int times)
 		printf("%ld buffers stay pinned\n", (pinned_bytes() - before) / SIZE);
 }
 
-/* Usage: mpi-stale [reuse SENDS | free BUFFERS | messages] */
+static void try_windows(void)
+{
+	MPI_Win_create(steady, SIZE, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+	try_each_replacement(PUT_ORIGIN);
+	try_each_replacement(GET_ORIGIN);
+	MPI_Win_free(&window);
+}
+
+/* Usage: mpi-stale [reuse SENDS | free BUFFERS | messages | survey SENDS | window] */
 int main(int argc, char **argv)
 {
+	const char *mode = argc > 1 ? argv[1] : "";
+	int times = argc > 2 ? atoi(argv[2]) : 0;
+
 	MPI_Init(&argc, &argv);
 	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
 	steady = make_buffer(PRIVATE, SIZE).start;
-	if (argc == 3) {
-		(strcmp(argv[1], "reuse") ? send_and_free : send_one_buffer)(atoi(argv[2]));
-		return MPI_Finalize();
-	}
-	try_each_replacement(SEND);
-	try_each_replacement(RECEIVE);
-	if (argc == 1) {
-		MPI_Win_create(steady, SIZE, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
-		try_each_replacement(PUT_ORIGIN);
-		try_each_replacement(GET_ORIGIN);
-		MPI_Win_free(&window);
+	if (!strcmp(mode, "reuse")) {
+		send_one_buffer(times);
+	} else if (!strcmp(mode, "free")) {
+		send_and_free(times);
+	} else if (!strcmp(mode, "window")) {
+		replace_under_a_window();
+	} else if (!strcmp(mode, "survey")) {
+		send_one_buffer(times);
+		send_from_the_heap();
+		try_each_replacement(SEND);
+	} else {
+		try_each_replacement(SEND);
+		try_each_replacement(RECEIVE);
+		if (!*mode)
+			try_windows();
 	}
 	return MPI_Finalize();
 }

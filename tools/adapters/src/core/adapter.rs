@@ -4,28 +4,51 @@
 
 use std::ops::Range;
 
-use ummunotify_job::notices::Notice;
+use ummunotify_job::{notices::Notice, stacks::Stack};
+
+use super::library::Library;
 
 /// A registration that libibverbs holds.
 pub(crate) struct Pinned {
+    /// The address of its `struct ibv_mr`.
+    pub(crate) id: usize,
     pub(crate) range: Range<usize>,
     pub(crate) remote_key: u32,
 }
 
+/// What becomes of the registrations in a protection domain.
+#[derive(Clone, Copy)]
+pub(crate) enum Route {
+    /// They go through [`Adapter::pin`]. If the stack caches them, the adapter is in that cache or
+    /// has said that it is not.
+    Adapter,
+    /// The stack would have cached them and cannot, for this reason. They are cached beneath it.
+    Beneath(&'static str),
+    /// They may end up in a cache that nothing of ours watches, for this reason.
+    Unprotected(&'static str),
+}
+
 /// Our code for one stack.
 pub(crate) trait Adapter: Sync {
+    fn stack(&self) -> &'static Stack;
+
+    /// Whether a protection domain that this library makes is the stack's.
+    fn owns(&self, library: &Library) -> bool;
+
+    /// Asked at each registration, with the library that made the domain.
+    fn route(&self, owner: &Library) -> Route;
+
     /// Whether the stack has made a cache.
     fn is_engaged(&self) -> bool;
 
     /// What to say as the rank ends, under `--report` or in an audit.
     fn summary(&self) -> Option<Notice<'_>>;
 
-    /// libibverbs is about to pin the range, on this thread.
-    fn before_pin(&self, _: Range<usize>) {}
+    /// Calls `pin` once, which registers the range with libibverbs.
+    fn pin(&self, _: Range<usize>, pin: &mut dyn FnMut() -> Option<Pinned>) {
+        pin();
+    }
 
-    /// libibverbs has pinned it.
-    fn after_pin(&self, _: &Pinned) {}
-
-    /// libibverbs is about to unpin it.
+    /// libibverbs is about to drop a registration in one of the stack's domains.
     fn before_unpin(&self, _: &Pinned) {}
 }

@@ -3,8 +3,12 @@
 //! What every adapter needs. Nothing here names a stack.
 
 pub(crate) mod adapter;
+pub(crate) mod background;
+pub(crate) mod library;
 pub(crate) mod locking;
 pub(crate) mod process;
+pub(crate) mod registry;
 pub(crate) mod symbols;
+pub(crate) mod table;
 pub(crate) mod voice;
 pub(crate) mod watcher;

@@ -14,9 +14,9 @@ use super::symbols::symbols;
 /// The process that used a stack first.
 static FIRST_USER: OnceLock<u32> = OnceLock::new();
 
-symbols! {
+symbols! { unsafe {
     MPI_INITIALIZED: unsafe extern "C" fn(*mut c_int) -> c_int = "libmpi", c"MPI_Initialized";
-}
+}}
 
 pub(crate) fn note_use() {
     FIRST_USER.get_or_init(std::process::id);
@@ -34,14 +34,22 @@ pub(crate) fn is_audited() -> bool {
     *ON
 }
 
-pub(crate) fn is_running_mpi() -> bool {
-    // Spares other programs a search for the symbol at each registration.
-    static IS_A_RANK: LazyLock<bool> = LazyLock::new(|| rank().is_some());
-    if !*IS_A_RANK {
-        return false;
+/// Whether a stack that cannot be served is to be left as it would be alone.
+pub(crate) fn falls_back_to_hooks() -> bool {
+    Switch::Hooks.is_on()
+}
+
+/// Call this before [`is_running_mpi`], from where the loader's lock may be taken.
+pub(crate) fn look_for_mpi() {
+    if rank().is_some() {
+        MPI_INITIALIZED.get();
     }
+}
+
+/// Whether this is a rank, and `MPI_Init` has returned.
+pub(crate) fn is_running_mpi() -> bool {
     let mut initialized = 0;
-    if let Some(ask) = MPI_INITIALIZED.get() {
+    if let Some(ask) = MPI_INITIALIZED.found() {
         // SAFETY: MPI allows this call at any time, from any thread.
         unsafe { ask(&mut initialized) };
     }

@@ -1,19 +1,68 @@
 // SPDX-License-Identifier: BSD-2-Clause
 
-//! Finds the stacks' own functions, without linking to any stack.
+//! Finds the stacks' own functions, without linking to any stack. All of this takes the loader's
+//! lock, except for a [`Symbol`] that has been found before.
 
 use std::{
-    ffi::{CStr, CString, c_int, c_void},
+    ffi::{CStr, c_void},
     marker::PhantomData,
+    mem::transmute_copy,
     ptr::{NonNull, null_mut},
-    sync::atomic::{AtomicPtr, Ordering::Relaxed},
+    sync::atomic::{
+        AtomicPtr,
+        Ordering::{Acquire, Release},
+    },
 };
 
 use ummunotify_job::stacks::{Series, Stack};
 
-/// A function or variable of another library. `T` is the type of its address.
+use super::library::Library;
+
+/// The library whose `name` our caller would have got without us. It stays loaded.
+///
+/// A stack that came in by `dlopen(RTLD_LOCAL)`, as under Python, is seen only by the libraries
+/// that need it, and a process can hold several such copies.
+pub(crate) fn provider(stem: &str, name: &CStr) -> Option<Library> {
+    let provider = Library::next_with(name).or_else(|| {
+        let mut places = Library::callers().chain(Library::named(stem));
+        places.find_map(|place| Some(place.find(name)?.1))
+    })?;
+    provider.keep();
+    Some(provider)
+}
+
+/// The address that `library` would get for `name` without us. Its library stays loaded.
+fn address(library: &Library, name: &CStr) -> Option<NonNull<c_void>> {
+    let (address, home) = Library::next_with(name)
+        .as_ref()
+        .unwrap_or(library)
+        .find(name)?;
+    home.keep();
+    Some(address)
+}
+
+/// What `library` would get for `name` without us.
+///
+/// # Safety
+///
+/// `T` is the type of a pointer to `name`.
+pub(crate) unsafe fn symbol<T>(library: &Library, name: &CStr) -> Option<T> {
+    const { assert!(size_of::<T>() == size_of::<*mut c_void>()) };
+    // SAFETY: The caller vouches for the type, and the address stays good.
+    address(library, name).map(|address| unsafe { transmute_copy(&address) })
+}
+
+/// The version of the copy of a stack that `library` belongs to.
+pub(crate) fn series(library: &Library, stack: &Stack) -> Option<Series> {
+    let address = address(library, stack.version_symbol)?;
+    // SAFETY: That is the symbol that it reads, and its library stays loaded.
+    unsafe { (stack.read_version)(address) }
+}
+
+/// A function or variable of a library of which a process has one copy. `T` is the type of its
+/// address.
 pub(crate) struct Symbol<T> {
-    library: &'static str,
+    stem: &'static str,
     name: &'static CStr,
     address: AtomicPtr<c_void>,
     _type: PhantomData<fn() -> T>,
@@ -22,11 +71,11 @@ pub(crate) struct Symbol<T> {
 impl<T: Copy> Symbol<T> {
     /// # Safety
     ///
-    /// `T` is a pointer type, and the right one for `name`.
-    pub(crate) const unsafe fn new(library: &'static str, name: &'static CStr) -> Self {
+    /// `T` is the type of a pointer to `name`.
+    pub(crate) const unsafe fn new(stem: &'static str, name: &'static CStr) -> Self {
         assert!(size_of::<T>() == size_of::<*mut c_void>());
         Self {
-            library,
+            stem,
             name,
             address: AtomicPtr::new(null_mut()),
             _type: PhantomData,
@@ -35,72 +84,33 @@ impl<T: Copy> Symbol<T> {
 
     #[inline]
     pub(crate) fn get(&self) -> Option<T> {
-        let mut address = self.address.load(Relaxed);
-        if address.is_null() {
-            address = find(self.library, self.name);
-            self.address.store(address, Relaxed);
-        }
-        // SAFETY: Whoever made this vouched for the type.
-        (!address.is_null()).then(|| unsafe { std::mem::transmute_copy(&address) })
+        self.found().or_else(|| self.search())
+    }
+
+    /// The symbol, if [`get`](Self::get) has found it.
+    #[inline]
+    pub(crate) fn found(&self) -> Option<T> {
+        let address = NonNull::new(self.address.load(Acquire))?;
+        // SAFETY: Whoever made this vouched for the type, and the library stays loaded.
+        Some(unsafe { transmute_copy(&address) })
+    }
+
+    #[cold]
+    fn search(&self) -> Option<T> {
+        let (address, _) = provider(self.stem, self.name)?.find(self.name)?;
+        self.address.store(address.as_ptr(), Release);
+        self.found()
     }
 }
 
-/// Declares symbols: `NAME: Type = "libname", c"symbol";`.
+/// Declares symbols: `NAME: Type = "libname", c"symbol";`. Each type must be the one in the stack's
+/// header, as in an `unsafe extern` block.
 macro_rules! symbols {
-    ($($name:ident: $type:ty = $library:literal, $symbol:literal;)*) => {$(
-        static $name: $crate::core::symbols::Symbol<$type> = {
-            // SAFETY: Each type is written from the stack's own header.
-            unsafe { $crate::core::symbols::Symbol::new($library, $symbol) }
+    (unsafe { $($visibility:vis $name:ident: $type:ty = $stem:literal, $symbol:literal;)* }) => {$(
+        $visibility static $name: $crate::core::symbols::Symbol<$type> = {
+            // SAFETY: The macro's user vouches for the type, by writing `unsafe`.
+            unsafe { $crate::core::symbols::Symbol::new($stem, $symbol) }
         };
     )*};
 }
 pub(crate) use symbols;
-
-/// The version of a stack that is loaded.
-pub(crate) fn series_of(stack: &Stack) -> Option<Series> {
-    let address = NonNull::new(find(stack.library, stack.version_symbol))?;
-    // SAFETY: That is the symbol, and `find` keeps its library loaded.
-    unsafe { (stack.read_version)(address) }
-}
-
-#[cold]
-fn find(library: &str, name: &CStr) -> *mut c_void {
-    // SAFETY: The name is a C string.
-    let look_in = |handle| unsafe { libc::dlsym(handle, name.as_ptr()) };
-    // The handle is never closed, which keeps the address good.
-    let handle = loaded_path(library).map_or(null_mut(), |path| {
-        // SAFETY: The path is a C string, and nothing new is loaded.
-        unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }
-    });
-    match look_in(libc::RTLD_NEXT) {
-        // A stack that came in by `dlopen(RTLD_LOCAL)`, as under Python, is not in that chain.
-        next if next.is_null() && !handle.is_null() => look_in(handle),
-        next => next,
-    }
-}
-
-fn loaded_path(library: &str) -> Option<CString> {
-    unsafe extern "C" fn visit(
-        info: *mut libc::dl_phdr_info,
-        _: usize,
-        paths: *mut c_void,
-    ) -> c_int {
-        // SAFETY: The loader passes an object with a name, and the pointer given below.
-        unsafe { (*paths.cast::<Vec<CString>>()).push(CStr::from_ptr((*info).dlpi_name).into()) };
-        0
-    }
-    let mut paths = Vec::<CString>::new();
-    // SAFETY: `visit` takes this vector.
-    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut paths).cast()) };
-    paths.into_iter().find(|path| {
-        let file = path
-            .to_bytes()
-            .rsplit(|byte| *byte == b'/')
-            .next()
-            .unwrap_or_default();
-        matches!(
-            file.strip_prefix(library.as_bytes()),
-            Some([b'.' | b'-', ..])
-        )
-    })
-}

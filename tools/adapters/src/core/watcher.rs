@@ -3,191 +3,301 @@
 //! A monitor for one stack, a watch for each of its registrations, and counts.
 
 use std::{
-    collections::BTreeMap,
-    ops::Range,
+    ops::{Range, RangeInclusive},
+    ptr::null_mut,
     sync::{
-        Mutex, MutexGuard, Once, OnceLock,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        Mutex, OnceLock,
+        atomic::{
+            AtomicBool, AtomicPtr, AtomicU64,
+            Ordering::{AcqRel, Acquire, Relaxed},
+        },
     },
 };
 
-use ummunotify::{Monitor, Repeat, Watch};
+use ummunotify::{Event, Monitor, Repeat};
 use ummunotify_job::{notices::Notice, stacks::Stack};
 
-use super::{locking::lock, process, symbols, voice};
+use super::{
+    background,
+    locking::lock,
+    process,
+    registry::{Registry, Watched},
+    voice,
+};
 
-/// Names a registration, in whatever way its stack does.
-pub(crate) type Key = (usize, usize);
-
-#[derive(Default)]
-struct Tracked {
-    /// With none, the registration is never valid.
-    watch: Option<Watch>,
-    /// libfabric names registrations by range, so two of its domains can share a key.
-    owners: usize,
+/// What belongs to one process. A fork child leaves its parent's alone, since another thread may
+/// have held the lock at the fork.
+struct State<K> {
+    monitor: Result<Monitor, String>,
+    process: u32,
+    /// The stack's caches may hold a parent's registrations, which the registry does not know.
+    has_parent: bool,
+    has_thread: AtomicBool,
+    /// With a count of checks.
+    registry: Mutex<(Registry<K>, u64)>,
 }
 
-struct Registry {
-    tracked: BTreeMap<Key, Tracked>,
-    checks: u64,
+impl<K> State<K> {
+    #[inline]
+    fn is_inherited(&self) -> bool {
+        match &self.monitor {
+            Ok(monitor) => monitor.is_inherited(),
+            Err(_) => self.process != std::process::id(),
+        }
+    }
 }
 
-pub(crate) struct Watcher {
+/// A registration whose watch has been invalidated.
+pub(crate) struct Dead<K> {
+    pub(crate) key: K,
+    pub(crate) range: Range<usize>,
+    pub(crate) event: Event,
+}
+
+/// How the stack fares worse than it should.
+enum Shortfall {
+    Uncached(String),
+    Unprotected(String),
+}
+
+/// # Invariants
+///
+/// `state` is null or never freed.
+pub(crate) struct Watcher<K> {
     stack: &'static Stack,
-    /// Set once the stack makes a cache. An error says why the adapter cannot serve it.
-    monitor: OnceLock<Result<Monitor, String>>,
-    registry: Mutex<Registry>,
+    state: AtomicPtr<State<K>>,
+    sweep_in_background: OnceLock<fn()>,
+    shortfall: OnceLock<Shortfall>,
     watches: AtomicU64,
     invalidations: AtomicU64,
-    complained: Once,
-    disowned: OnceLock<&'static str>,
 }
 
-impl Watcher {
+impl<K: Copy + Ord + Send> Watcher<K> {
     pub(crate) const fn new(stack: &'static Stack) -> Self {
         Self {
             stack,
-            monitor: OnceLock::new(),
-            registry: Mutex::new(Registry {
-                tracked: BTreeMap::new(),
-                checks: 0,
-            }),
+            state: AtomicPtr::new(null_mut()),
+            sweep_in_background: OnceLock::new(),
+            shortfall: OnceLock::new(),
             watches: AtomicU64::new(0),
             invalidations: AtomicU64::new(0),
-            complained: Once::new(),
-            disowned: OnceLock::new(),
         }
     }
 
-    /// The stack is making a cache. If this returns `None` the caller must keep it from caching.
-    pub(crate) fn engage(&self) -> Option<&Monitor> {
-        let monitor = self.monitor.get_or_init(|| {
-            process::note_use();
-            let (found, tested) = (symbols::series_of(self.stack), self.stack.tested);
-            if found != Some(tested) {
-                let found = found.map_or("unknown".into(), |found| found.to_string());
-                return Err(format!(
-                    "its version is {found}, and only {tested} is tested"
-                ));
-            }
-            Monitor::open().map_err(|error| error.to_string())
-        });
-        monitor.as_ref().inspect_err(|why| self.complain(why)).ok()
+    #[inline]
+    fn latest(&self) -> Option<&State<K>> {
+        // SAFETY: By the invariant.
+        unsafe { self.state.load(Acquire).as_ref() }
     }
 
-    /// The adapter turns out not to be in the stack's path after all.
-    pub(crate) fn disown(&self, why: &'static str) {
-        self.disowned.get_or_init(|| why);
-        self.complain(why);
+    #[inline]
+    fn own(&self) -> Option<&State<K>> {
+        self.latest().filter(|state| !state.is_inherited())
+    }
+
+    fn own_or_new(&self) -> &State<K> {
+        loop {
+            let before = self.state.load(Acquire);
+            if let Some(state) = self.own() {
+                return state;
+            }
+            process::note_use();
+            let state = Box::into_raw(Box::new(State {
+                monitor: Monitor::open().map_err(|error| error.to_string()),
+                process: std::process::id(),
+                has_parent: !before.is_null(),
+                has_thread: AtomicBool::new(false),
+                registry: Mutex::new((Registry::new(), 0)),
+            }));
+            if self
+                .state
+                .compare_exchange(before, state, AcqRel, Acquire)
+                .is_err()
+            {
+                // SAFETY: It was made above, and no other thread has seen it.
+                drop(unsafe { Box::from_raw(state) });
+            }
+        }
+    }
+
+    /// Opens this process's monitor, or says why it cannot be opened.
+    pub(crate) fn engage(&self) -> Result<&Monitor, &str> {
+        let state = self.own_or_new();
+        let monitor = state.monitor.as_ref().map_err(String::as_str)?;
+        if let Some(sweep) = self.sweep_in_background.get() {
+            if !state.has_thread.swap(true, Relaxed) {
+                background::start(monitor, *sweep);
+            }
+        }
+        Ok(monitor)
+    }
+
+    /// From the next [`engage`](Self::engage) on, a thread calls `sweep` when there are events.
+    pub(crate) fn sweep_in_background(&self, sweep: fn()) {
+        let _ = self.sweep_in_background.set(sweep);
     }
 
     pub(crate) fn is_engaged(&self) -> bool {
-        self.monitor.get().is_some()
+        self.latest().is_some() || self.shortfall.get().is_some()
     }
 
-    pub(crate) fn is_serving(&self) -> bool {
-        self.monitor.get().is_some_and(Result::is_ok)
-    }
-
-    /// `None` in a fork child too, where another thread may have left the lock held.
-    #[inline]
-    pub(crate) fn monitor(&self) -> Option<&Monitor> {
-        self.monitor
-            .get()?
-            .as_ref()
-            .ok()
-            .filter(|monitor| !monitor.is_inherited())
-    }
-
-    fn registry(&self) -> Option<MutexGuard<'_, Registry>> {
-        self.monitor().map(|_| lock(&self.registry))
+    /// Whether this is a fork child that has no monitor of its own yet.
+    pub(crate) fn is_inherited(&self) -> bool {
+        self.latest().is_some_and(State::is_inherited)
     }
 
     /// Says, once, that registrations go uncached.
-    pub(crate) fn complain(&self, reason: &str) {
+    pub(crate) fn report_uncached(&self, reason: &str) {
+        self.fall_short(|| Shortfall::Uncached(reason.into()));
+    }
+
+    /// Says, once, that the stack's cache is left to the stack's own monitor.
+    pub(crate) fn report_left_alone(&self, reason: &str) {
         let stack = self.stack.name;
-        self.complained
-            .call_once(|| voice::fall_short(&Notice::Uncached { stack, reason }));
+        self.fall_short(|| {
+            Shortfall::Unprotected(format!("{stack} keeps its own monitor: {reason}"))
+        });
+    }
+
+    fn fall_short(&self, shortfall: impl FnOnce() -> Shortfall) {
+        if self.shortfall.get().is_none() && self.shortfall.set(shortfall()).is_ok() {
+            process::note_use();
+            self.shortfall().inspect(voice::fall_short);
+        }
+    }
+
+    fn shortfall(&self) -> Option<Notice<'_>> {
+        let stack = self.stack.name;
+        Some(match self.shortfall.get()? {
+            Shortfall::Uncached(reason) => Notice::Uncached { stack, reason },
+            Shortfall::Unprotected(reason) => Notice::Unprotected(reason),
+        })
     }
 
     /// Call this before the range is pinned.
-    pub(crate) fn watch(&self, range: Range<usize>) -> Option<Watch> {
+    pub(crate) fn watch(&self, range: Range<usize>) -> Option<Watched> {
         if range.is_empty() {
             return None;
         }
-        let watch = self.monitor()?.watch(range, Repeat::Once);
-        self.watches.fetch_add(watch.is_ok().into(), Relaxed);
-        watch
-            .inspect_err(|error| self.complain(&error.to_string()))
-            .ok()
+        let monitor = self
+            .engage()
+            .inspect_err(|why| self.report_uncached(why))
+            .ok()?;
+        let watch = monitor.watch(range.clone(), Repeat::Once);
+        let watch = watch
+            .inspect_err(|error| self.report_uncached(&error.to_string()))
+            .ok()?;
+        self.watches.fetch_add(1, Relaxed);
+        Some(Watched { watch, range })
     }
 
-    /// The owners of a key share one watch, which is dead if any of theirs is. Two live watches on
-    /// one range die together, so either will do.
-    pub(crate) fn track(&self, key: Key, mut watch: Option<Watch>) {
-        let Some(mut registry) = self.registry() else {
-            return;
-        };
-        let tracked = registry.tracked.entry(key).or_default();
-        if tracked.owners == 0 || watch.as_ref().is_some_and(|watch| !watch.is_valid()) {
-            std::mem::swap(&mut tracked.watch, &mut watch);
-        }
-        tracked.owners += 1;
+    /// Records a registration, which is never valid if it has no valid watch now.
+    pub(crate) fn track(&self, key: K, watched: Option<Watched>) {
+        self.edit(watched, |registry, valid| registry.insert(key, valid));
     }
 
-    pub(crate) fn untrack(&self, key: Key) {
-        let last = self.registry().and_then(|mut registry| {
-            let tracked = registry.tracked.get_mut(&key)?;
-            tracked.owners -= 1;
-            (tracked.owners == 0).then(|| registry.tracked.remove(&key))
+    /// Records a registration only if its watch is valid, so that an event will follow its death.
+    pub(crate) fn track_if_valid(&self, key: K, watched: Option<Watched>) {
+        self.edit(watched, |registry, valid| {
+            registry.insert(key, Some(valid?))
         });
-        // Outside the lock, since unwatching is a system call.
-        drop(last);
+    }
+
+    pub(crate) fn untrack(&self, key: K) {
+        self.edit(None, |registry, _| registry.remove(key));
+    }
+
+    /// Does nothing if the key has passed to another registration since.
+    pub(crate) fn forget(&self, dead: &Dead<K>) {
+        self.edit(None, |registry, _| {
+            registry.remove(registry.of_watch(dead.event.id)?.0)
+        });
+    }
+
+    /// `change` gets the watch if it is valid under the lock. Watches end outside the lock, since
+    /// that is a system call.
+    fn edit(
+        &self,
+        mut watched: Option<Watched>,
+        change: impl FnOnce(&mut Registry<K>, Option<Watched>) -> Option<Watched>,
+    ) {
+        if let Some(state) = self.own() {
+            let mut guard = lock(&state.registry);
+            let removed = change(
+                &mut guard.0,
+                watched.take_if(|watched| watched.watch.is_valid()),
+            );
+            drop(guard);
+            drop(removed);
+        }
     }
 
     /// Whether the registration may be used. `None` if it is not one of ours.
     #[inline]
-    pub(crate) fn check(&self, key: Key) -> Option<bool> {
-        let Some(mut registry) = self.registry() else {
-            return self.is_serving().then_some(false);
-        };
-        let valid = registry
-            .tracked
-            .get(&key)?
-            .watch
-            .as_ref()
-            .is_some_and(Watch::is_valid);
-        registry.checks += 1;
-        Some(valid)
+    pub(crate) fn check(&self, key: K) -> Option<bool> {
+        self.ask(|registry| registry.is_valid(key))
     }
 
-    /// Passes each range that has died to `evict`, so that the stack unpins it.
+    /// Whether there are such registrations, and all of them may be used.
     #[inline]
-    pub(crate) fn sweep(&self, evict: impl Fn(Range<usize>)) {
-        if let Some(monitor) = self.monitor().filter(|monitor| monitor.has_events()) {
+    pub(crate) fn check_all(&self, keys: RangeInclusive<K>) -> bool {
+        self.ask(|registry| registry.are_valid(keys)) == Some(true)
+    }
+
+    /// Whether the registration has a valid watch. This is no check of a lookup.
+    pub(crate) fn is_watched(&self, key: K) -> bool {
+        self.own()
+            .and_then(|state| lock(&state.registry).0.is_valid(key))
+            == Some(true)
+    }
+
+    #[inline]
+    fn ask(&self, question: impl FnOnce(&Registry<K>) -> Option<bool>) -> Option<bool> {
+        let state = self.latest()?;
+        if state.is_inherited() {
+            return Some(false);
+        }
+        let (registry, checks) = &mut *lock(&state.registry);
+        let answer = question(registry);
+        *checks += u64::from(answer.is_some());
+        answer.or(state.has_parent.then_some(false))
+    }
+
+    /// Passes each registration that has died to `evict`, so that the stack unpins it.
+    #[inline]
+    pub(crate) fn sweep(&self, evict: impl Fn(Dead<K>)) {
+        let Some(state) = self.latest() else {
+            return;
+        };
+        if let Some(monitor) = state
+            .monitor
+            .as_ref()
+            .ok()
+            .filter(|monitor| monitor.has_events())
+        {
             let mut events = Vec::new();
             // What could not be read stays pending, and no lookup relies on events.
             let _ = monitor.drain(&mut events);
             self.invalidations.fetch_add(events.len() as u64, Relaxed);
-            events.into_iter().for_each(|event| evict(event.hint));
+            for event in events {
+                let tracked = lock(&state.registry).0.of_watch(event.id);
+                if let Some((key, range)) = tracked {
+                    evict(Dead { key, range, event });
+                }
+            }
         }
     }
 
-    /// For `--report`. `None` if the stack made no cache.
+    /// For `--report`. A cache that nothing was registered in has protected nothing.
     pub(crate) fn summary(&self) -> Option<Notice<'_>> {
-        let stack = self.stack.name;
-        let monitor = self.monitor.get()?.as_ref().map_err(String::as_str);
-        Some(match self.disowned.get().map_or(monitor, |why| Err(why)) {
-            Err(reason) => Notice::Uncached { stack, reason },
-            Ok(_) => {
-                self.sweep(|_| ());
-                Notice::Active {
-                    stack,
-                    watches: self.watches.load(Relaxed),
-                    checks: self.registry()?.checks,
-                    invalidations: self.invalidations.load(Relaxed),
-                }
-            }
+        self.shortfall().or_else(|| {
+            self.sweep(|_| ());
+            Some(Notice::Active {
+                stack: self.stack.name,
+                watches: Some(self.watches.load(Relaxed)).filter(|watches| *watches > 0)?,
+                checks: lock(&self.own()?.registry).1,
+                invalidations: self.invalidations.load(Relaxed),
+            })
         })
     }
 }

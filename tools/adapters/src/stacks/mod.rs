@@ -2,9 +2,9 @@
 
 //! One adapter for each stack. None of them uses another.
 
-mod libfabric;
+pub(crate) mod libfabric;
 pub(crate) mod open_mpi;
-mod ucx;
+pub(crate) mod ucx;
 
 use crate::core::adapter::Adapter;
 

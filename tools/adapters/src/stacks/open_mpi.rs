@@ -6,24 +6,43 @@
 //! the layout of a registration, which changes with Open MPI's build options.
 
 use std::{
+    cell::Cell,
     ffi::{CStr, c_char, c_int, c_void},
     ops::Range,
     ptr::null_mut,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-use ummunotify_job::{notices::Notice, stacks};
+use ummunotify_job::{
+    notices::Notice,
+    stacks::{OPEN_MPI, Stack},
+};
 
 use crate::core::{
-    adapter::Adapter,
+    adapter::{Adapter, Route},
+    library::Library,
     process,
-    symbols::symbols,
-    watcher::{Key, Watcher},
+    symbols::{self, symbols},
+    voice,
+    watcher::{Dead, Watcher},
 };
 
 pub(super) struct OpenMpi;
 
 impl Adapter for OpenMpi {
+    fn stack(&self) -> &'static Stack {
+        &OPEN_MPI
+    }
+
+    /// Its transfer layers are libraries of their own, or parts of its main one.
+    fn owns(&self, library: &Library) -> bool {
+        library.file_name().starts_with(b"mca_btl_") || library.is_named(OPEN_MPI.library)
+    }
+
+    fn route(&self, _: &Library) -> Route {
+        Route::Adapter
+    }
+
     fn is_engaged(&self) -> bool {
         WATCHER.is_engaged()
     }
@@ -33,9 +52,17 @@ impl Adapter for OpenMpi {
     }
 }
 
-static WATCHER: Watcher = Watcher::new(&stacks::OPEN_MPI);
+/// By the address of the registration.
+static WATCHER: Watcher<usize> = Watcher::new(&OPEN_MPI);
 
+static IS_SERVING: AtomicBool = AtomicBool::new(false);
 static SAW_A_SEARCH: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    /// The registration of which [`is_in_use`] is asking. It is taken out if the answer is yes.
+    static ASKED_OF: Cell<Option<usize>> = const { Cell::new(None) };
+    static IS_ASKING: Cell<bool> = const { Cell::new(false) };
+}
 
 const OPAL_SUCCESS: c_int = 0;
 const OPAL_ERROR: c_int = -1;
@@ -56,7 +83,7 @@ pub(crate) struct Resources {
     pub(crate) deregister_mem: unsafe extern "C" fn(*mut c_void, Registration) -> c_int,
 }
 
-symbols! {
+symbols! { unsafe {
     LEAVE_PINNED: *mut c_int = "libopen-pal", c"opal_leave_pinned";
     LEAVE_PINNED_PIPELINE: *mut bool = "libopen-pal", c"opal_leave_pinned_pipeline";
     USED_MEM_HOOKS: *mut c_int = "libopen-pal", c"mca_rcache_base_used_mem_hooks";
@@ -70,14 +97,10 @@ symbols! {
         "libopen-pal", c"mca_rcache_base_vma_find";
     RELEASE: unsafe extern "C" fn(usize, usize, *mut c_void, bool) =
         "libopen-pal", c"mca_rcache_base_mem_cb";
-}
-
-fn key(registration: Registration) -> Key {
-    (registration as usize, 0)
-}
+}}
 
 fn is_dead(registration: Registration) -> bool {
-    WATCHER.check(key(registration)) == Some(false)
+    WATCHER.check(registration.addr()) == Some(false)
 }
 
 #[unsafe(no_mangle)]
@@ -102,7 +125,8 @@ unsafe extern "C" fn mca_rcache_base_module_create(
     // SAFETY: Our caller passes a C string.
     let kind = unsafe { CStr::from_ptr(name) }.to_bytes();
     // SAFETY: Open MPI makes its caches while it starts up, on one thread, and itself reads and
-    // writes these variables then. In the version that we serve, grdma takes these `Resources`.
+    // writes these variables then. `engage` admits only releases whose grdma takes these
+    // `Resources`.
     unsafe {
         // Keeps Open MPI from looking for memory hooks, which it would insist on.
         let create_without_hooks = |resources| {
@@ -111,32 +135,55 @@ unsafe extern "C" fn mca_rcache_base_module_create(
             *used_hooks = before;
             module
         };
-        if kind.ends_with(b"gpusm") && WATCHER.is_serving() {
+        if kind.ends_with(b"gpusm") && IS_SERVING.load(Relaxed) {
             return create_without_hooks(resources);
         }
         if kind != b"grdma" {
             return create(resources);
         }
-        if WATCHER.engage().is_some() {
-            // This is what Open MPI does when it finds memory hooks.
-            if *leave_pinned == UNDECIDED {
-                *leave_pinned = (!*pipeline).into();
+        let wanted = *leave_pinned;
+        let why_not = match engage() {
+            Err(why_not) => why_not,
+            Ok(()) => {
+                // This is what Open MPI does when it finds memory hooks.
+                if wanted == UNDECIDED {
+                    *leave_pinned = (!*pipeline).into();
+                }
+                let module = create_without_hooks(&Resources {
+                    reg_data: Box::into_raw(Box::new(*resources)).cast(),
+                    register_mem: register,
+                    deregister_mem: deregister,
+                    ..*resources
+                });
+                if module.is_null() || sees_lookups() {
+                    IS_SERVING.fetch_or(!module.is_null(), Relaxed);
+                    return module;
+                }
+                DESTROY.get().map(|destroy| destroy(module));
+                "its lookups bypass the adapter, as when it is linked with -Bsymbolic".into()
             }
-            let module = create_without_hooks(&Resources {
-                reg_data: Box::into_raw(Box::new(*resources)).cast(),
-                register_mem: register,
-                deregister_mem: deregister,
-                ..*resources
-            });
-            if module.is_null() || sees_lookups() {
-                return module;
-            }
-            WATCHER.disown("its lookups bypass the adapter, as when it is linked with -Bsymbolic");
-            DESTROY.get().map(|destroy| destroy(module));
+        };
+        if process::falls_back_to_hooks() {
+            WATCHER.report_left_alone(&why_not);
+            *leave_pinned = wanted;
+        } else {
+            WATCHER.report_uncached(&why_not);
+            (*leave_pinned, *pipeline) = (0, false);
         }
-        (*leave_pinned, *pipeline) = (0, false);
         create(resources)
     }
+}
+
+/// Also finds now what lookups will need.
+fn engage() -> Result<(), String> {
+    let library = symbols::provider(OPEN_MPI.library, c"mca_rcache_base_module_create");
+    let series = library.and_then(|library| symbols::series(&library, &OPEN_MPI));
+    ITERATE.get();
+    FIND.get();
+    if !series.is_some_and(|series| OPEN_MPI.known.contains(&series)) {
+        return Err(OPEN_MPI.describe_unknown(series));
+    }
+    WATCHER.engage().map(drop).map_err(str::to_owned)
 }
 
 /// Makes the cache search its tree, for addresses that nothing registers, and sees who answers.
@@ -159,13 +206,13 @@ unsafe extern "C" fn register(
         (original.register_mem)(original.reg_data, start, length, registration)
     };
     if result == OPAL_SUCCESS {
-        WATCHER.track(key(registration), watch);
+        WATCHER.track(registration.addr(), watch);
     }
     result
 }
 
 unsafe extern "C" fn deregister(original: *mut c_void, registration: Registration) -> c_int {
-    WATCHER.untrack(key(registration));
+    WATCHER.untrack(registration.addr());
     // SAFETY: The context is the one that we gave, and the registration is Open MPI's.
     unsafe {
         let original = &*original.cast::<Resources>();
@@ -173,13 +220,39 @@ unsafe extern "C" fn deregister(original: *mut c_void, registration: Registratio
     }
 }
 
-/// Open MPI ends the process if a range starts at the base of a registration in use. Bases are
-/// aligned, so an odd start is never one.
-fn evict(dead: Range<usize>) {
+/// Tells every cache that the range is gone. Open MPI ends the process if a search of a cache then
+/// finds that the range starts at the base of a registration in use.
+fn release(start: usize, length: usize) {
     if let Some(release) = RELEASE.get() {
         // SAFETY: It only looks the addresses up.
-        unsafe { release(dead.start + 1, dead.len() - 1, null_mut(), false) };
+        unsafe { release(start, length, null_mut(), false) };
     }
+}
+
+/// Bases are aligned, so an odd start is never one.
+fn evict(range: Range<usize>) {
+    release(range.start + 1, range.len() - 1);
+}
+
+/// Has Open MPI make its own test. The search comes through us, and we keep the answer from it.
+fn is_in_use(dead: &Dead<usize>) -> bool {
+    ASKED_OF.set(Some(dead.key));
+    IS_ASKING.set(true);
+    release(dead.range.start, 1);
+    IS_ASKING.set(false);
+    ASKED_OF.take().is_none()
+}
+
+/// A window keeps its registration and never looks it up, so only the program can mend that.
+fn evict_or_warn(dead: Dead<usize>) {
+    static HAS_WARNED: AtomicBool = AtomicBool::new(false);
+    if dead.event.hint.start == dead.range.start
+        && is_in_use(&dead)
+        && !HAS_WARNED.swap(true, Relaxed)
+    {
+        voice::say(&Notice::InUse(dead.event.hint.clone(), dead.event.causes));
+    }
+    evict(dead.event.hint);
 }
 
 #[unsafe(no_mangle)]
@@ -196,10 +269,18 @@ unsafe extern "C" fn mca_rcache_base_vma_iterate(
         context: *mut c_void,
         met_dead: bool,
     }
-    unsafe extern "C" fn visit_live(registration: Registration, lookup: *mut c_void) -> c_int {
+    unsafe extern "C" fn visit_chosen(registration: Registration, lookup: *mut c_void) -> c_int {
         // SAFETY: This is the lookup given below, with our caller's function and context.
         unsafe {
             let lookup = &mut *lookup.cast::<Lookup>();
+            if IS_ASKING.get() {
+                if ASKED_OF.get() == Some(registration.addr())
+                    && (lookup.visit)(registration, lookup.context) == OPAL_ERROR
+                {
+                    ASKED_OF.set(None);
+                }
+                return OPAL_SUCCESS;
+            }
             if is_dead(registration) {
                 lookup.met_dead = true;
                 return OPAL_SUCCESS;
@@ -212,12 +293,14 @@ unsafe extern "C" fn mca_rcache_base_vma_iterate(
         return OPAL_ERROR;
     };
     // Only evictions take partial overlaps, and those must meet dead registrations.
-    if partial_ok || !WATCHER.is_serving() {
+    if (partial_ok && !IS_ASKING.get()) || !IS_SERVING.load(Relaxed) {
         SAW_A_SEARCH.store(true, Relaxed);
         // SAFETY: These are our caller's arguments.
         return unsafe { iterate(tree, start, length, partial_ok, visit, context) };
     }
-    WATCHER.sweep(evict);
+    if !partial_ok {
+        WATCHER.sweep(evict_or_warn);
+    }
     let mut lookup = Lookup {
         visit,
         context,
@@ -229,8 +312,8 @@ unsafe extern "C" fn mca_rcache_base_vma_iterate(
             tree,
             start,
             length,
-            false,
-            visit_live,
+            partial_ok,
+            visit_chosen,
             (&raw mut lookup).cast(),
         )
     };

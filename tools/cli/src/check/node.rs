@@ -14,7 +14,7 @@ use ummunotify_job::stacks::Series;
 
 use super::finding::Finding::{self, Failed, Warning};
 
-const OLDEST_KERNEL: Series = Series(7, 2);
+const OLDEST_KERNEL: Series = Series(5, 10);
 
 /// Below this, a job's first large buffers will fail to register.
 const SMALL_MEMLOCK: u64 = 1 << 30;
@@ -32,8 +32,9 @@ pub(super) fn kernel() -> Finding {
         return Finding::Ok(format!("Linux {release}"));
     }
     if Series::of(&release).is_some_and(|series| series < OLDEST_KERNEL) {
-        return Failed(format!(
-            "Linux {release} is too old; boot {OLDEST_KERNEL} or later"
+        // Vendors backport, so only a build of the module can tell.
+        return Warning(format!(
+            "Linux {release} is older than {OLDEST_KERNEL}, the oldest that the module is tested on"
         ));
     }
     let paths = [
@@ -42,23 +43,16 @@ pub(super) fn kernel() -> Finding {
     ];
     let Some(config) = paths.iter().find_map(|path| fs::read_to_string(path).ok()) else {
         return Warning(format!(
-            "cannot tell whether Linux {release} has CONFIG_RUST: no {}",
+            "cannot tell whether Linux {release} has CONFIG_MMU_NOTIFIER: no {}",
             paths[0]
         ));
     };
-    let lacks = |option: &&str| {
-        !config
-            .lines()
-            .any(|line| line.strip_prefix(option) == Some("=y"))
-    };
-    match ["CONFIG_RUST", "CONFIG_MMU_NOTIFIER"]
-        .into_iter()
-        .find(lacks)
-    {
-        Some(option) => Failed(format!(
-            "Linux {release} lacks {option}; boot a kernel that has it"
-        )),
-        None => Finding::Ok(format!("Linux {release}")),
+    if config.lines().any(|line| line == "CONFIG_MMU_NOTIFIER=y") {
+        Finding::Ok(format!("Linux {release}"))
+    } else {
+        Failed(format!(
+            "Linux {release} lacks CONFIG_MMU_NOTIFIER; boot a kernel that has it"
+        ))
     }
 }
 

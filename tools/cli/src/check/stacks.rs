@@ -3,12 +3,15 @@
 //! Which MPI stacks a job on this node would find, and whether the adapters serve them.
 
 use std::{
+    env,
     ffi::CStr,
+    fs,
+    os::unix::ffi::OsStrExt,
     process::{Command, Stdio},
     ptr::NonNull,
 };
 
-use ummunotify_job::stacks::{LIBFABRIC, OPEN_MPI, Series, Stack, UCX};
+use ummunotify_job::stacks::{LIBFABRIC, OPEN_MPI, Series, Stack, UCX, is_separate_verbs_provider};
 
 use super::finding::Finding;
 
@@ -53,15 +56,29 @@ fn ask_library(stack: &Stack, soname: &CStr) -> Option<String> {
     }
 }
 
+/// As with Intel MPI, whose start-up script sets this path.
+fn has_separate_provider() -> bool {
+    let path = env::var_os("FI_PROVIDER_PATH").unwrap_or_default();
+    let mut files = env::split_paths(&path)
+        .flat_map(fs::read_dir)
+        .flatten()
+        .flatten();
+    files.any(|file| is_separate_verbs_provider(file.file_name().as_bytes()))
+}
+
 fn judge(stack: &Stack, version: Option<String>) -> Finding {
     match version {
         None => Finding::Ok("not found".into()),
-        Some(version) if Series::of(&version) == Some(stack.tested) => {
+        Some(version) if stack.name == LIBFABRIC.name && has_separate_provider() => Finding::Ok(
+            format!("{version}, cached at libibverbs, because its provider is a separate library"),
+        ),
+        Some(version) if Series::of(&version).is_some_and(|it| stack.known.contains(&it)) => {
             Finding::Ok(format!("{version}, supported"))
         }
         Some(version) => Finding::Warning(format!(
-            "{version} will run uncached; the adapter supports {}",
-            stack.tested
+            "{version} {}; the adapter knows {}",
+            stack.otherwise,
+            stack.known_releases()
         )),
     }
 }

@@ -1,130 +1,191 @@
 // SPDX-License-Identifier: BSD-2-Clause
 
 //! libfabric, through its public monitor import.
-//!
-//! libfabric subscribes to a range after it has pinned it, which leaves a window. So the watch is
-//! made in [`before_pin`], and `subscribe`, which follows on the same thread, adopts it.
 
 mod audit;
+mod import;
+pub(crate) mod instance;
 mod observe;
+pub(crate) mod self_test;
 #[rustfmt::skip]
-mod sys;
+pub(crate) mod sys;
+mod tables;
 
 use std::{
-    cell::Cell,
     env,
     ffi::{CStr, c_char, c_int, c_void},
     ops::Range,
-    ptr::{null, null_mut},
-    sync::{
-        Mutex, Once,
-        atomic::{AtomicBool, AtomicPtr, Ordering},
-    },
-    time::Duration,
+    sync::{LazyLock, atomic::Ordering::Relaxed},
 };
 
-use ummunotify::{Listener, Watch};
-use ummunotify_job::{notices::Notice, stacks};
+use ummunotify_job::{
+    notices::Notice,
+    settings::LIBFABRIC_MONITOR,
+    stacks::{LIBFABRIC, Stack, is_separate_verbs_provider},
+};
 
-use self::sys::{fi_ops_mem_monitor, fid, fid_fabric, fid_mem_monitor};
+use self::{
+    import::{TRIAL, WATCHER},
+    instance::{FabricAttributes, Instance},
+    sys::{fid, fid_fabric},
+};
 use crate::core::{
-    adapter::{Adapter, Pinned},
-    locking::lock,
-    process,
-    symbols::symbols,
-    voice,
-    watcher::Watcher,
+    adapter::{Adapter, Pinned, Route},
+    library::Library,
+    process, voice,
 };
+
+/// The providers that have a cache, and that pin through libibverbs or do not.
+const SERVED_PROVIDERS: [&str; 2] = ["verbs", "efa"];
+const OTHER_CACHING_PROVIDERS: [&str; 2] = ["cxi", "opx"];
+
+/// libfabric reads its settings once too.
+static OWN_MONITOR: LazyLock<Option<String>> = LazyLock::new(|| env::var(LIBFABRIC_MONITOR).ok());
+static CACHE_IS_OFF: LazyLock<bool> =
+    LazyLock::new(|| env::var("FI_MR_CACHE_MAX_COUNT").is_ok_and(|count| count.trim() == "0"));
+
+fn own_monitor_is_off() -> bool {
+    OWN_MONITOR.as_deref() == Some("disabled")
+}
 
 pub(super) struct Libfabric;
 
 impl Adapter for Libfabric {
+    fn stack(&self) -> &'static Stack {
+        &LIBFABRIC
+    }
+
+    fn owns(&self, library: &Library) -> bool {
+        library.is_named(LIBFABRIC.library) || is_separate_verbs_provider(library.file_name())
+    }
+
+    fn route(&self, owner: &Library) -> Route {
+        let instance = Instance::of(owner);
+        if process::is_audited()
+            || *CACHE_IS_OFF
+            || instance.is_some_and(|instance| instance.left_alone.load(Relaxed))
+        {
+            return Route::Adapter;
+        }
+        match instance.filter(|instance| instance.imported.get() == Some(&true)) {
+            Some(instance) if !instance.started.load(Relaxed) => {
+                Route::Unprotected("libfabric's provider does not use libfabric's cache")
+            }
+            Some(instance) if instance.trusted.load(Relaxed) || TRIAL.get().is_some() => {
+                Route::Adapter
+            }
+            Some(_) => Route::Beneath("its version is unknown, and did not pass the self-test"),
+            None if !own_monitor_is_off() => {
+                Route::Unprotected("libfabric keeps its own monitor: ours cannot be imported")
+            }
+            None if is_separate_verbs_provider(owner.file_name()) => {
+                Route::Beneath("its provider is a separate library")
+            }
+            None => Route::Beneath("it did not import our monitor"),
+        }
+    }
+
     fn is_engaged(&self) -> bool {
         WATCHER.is_engaged()
     }
 
     fn summary(&self) -> Option<Notice<'_>> {
         if process::is_audited() {
-            audit::summary()
-        } else {
-            WATCHER.summary()
+            return audit::summary();
         }
+        // The watches of a self-test that failed have protected nothing.
+        WATCHER.summary().filter(|summary| {
+            !matches!(summary, Notice::Active { .. }) || Instance::any_is_trusted()
+        })
     }
 
-    fn before_pin(&self, range: Range<usize>) {
+    fn pin(&self, range: Range<usize>, pin: &mut dyn FnMut() -> Option<Pinned>) {
         if process::is_audited() {
-            audit::note_miss()
+            audit::note_miss();
+            pin().inspect(audit::watch);
         } else {
-            before_pin(range)
-        }
-    }
-
-    fn after_pin(&self, pinned: &Pinned) {
-        if process::is_audited() {
-            audit::watch(pinned);
+            import::pin(range, pin);
         }
     }
 
     fn before_unpin(&self, pinned: &Pinned) {
         if process::is_audited() {
-            audit::forget(pinned);
+            audit::forget(pinned)
+        } else {
+            import::before_unpin(pinned)
         }
     }
 }
 
-static WATCHER: Watcher = Watcher::new(&stacks::LIBFABRIC);
-
-static IMPORTED: AtomicPtr<fid_mem_monitor> = AtomicPtr::new(null_mut());
-/// Whether libfabric has a cache on our monitor.
-static STARTED: AtomicBool = AtomicBool::new(false);
-/// A hit holds the cache's lock, and cannot evict. So that dead entries go even while every lookup
-/// hits, a thread does it too, rarely enough not to disturb the rank.
-static SWEEPER: Mutex<Option<Listener>> = Mutex::new(None);
-const SWEEP_DELAY: Duration = Duration::from_millis(250);
-
-/// The version that introduced the import, as `FI_VERSION(1, 13)`.
-const IMPORT_VERSION: u32 = (1 << 16) | 13;
-
-thread_local! {
-    static LATEST_PIN: Cell<Option<(Range<usize>, Watch)>> = const { Cell::new(None) };
-}
-
-type Open = unsafe extern "C" fn(
-    u32,
-    *const c_char,
-    *const c_void,
-    usize,
-    u64,
-    *mut *mut fid,
-    *mut c_void,
-) -> c_int;
-
-symbols! {
-    FABRIC: unsafe extern "C" fn(*mut c_void, *mut *mut fid_fabric, *mut c_void) -> c_int =
-        "libfabric", c"fi_fabric";
-    OPEN: Open = "libfabric", c"fi_open";
+/// Why every provider is to keep libfabric's own monitor, if it is.
+fn why_leave_alone() -> Option<&'static str> {
+    process::falls_back_to_hooks()
+        .then(|| WATCHER.engage().err())
+        .flatten()
 }
 
 /// Every domain needs a fabric, so this is after libfabric has read its settings, which would undo
 /// the import, and before it makes a cache.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn fi_fabric(
-    attributes: *mut c_void,
+    attributes: *mut FabricAttributes,
     fabric: *mut *mut fid_fabric,
     context: *mut c_void,
 ) -> c_int {
-    static IMPORT: Once = Once::new();
+    let Some(instance) = Instance::of_caller() else {
+        return -libc::ENOSYS;
+    };
     // SAFETY: These are our caller's arguments.
-    let result = FABRIC.get().map_or(-libc::ENOSYS, |real| unsafe {
-        real(attributes, fabric, context)
-    });
-    if result == 0 && process::is_audited() {
-        // SAFETY: The fabric was just opened, and nobody else has it yet.
-        unsafe { observe::fabric(*fabric) };
-    } else if result == 0 {
-        IMPORT.call_once(import);
+    let result = unsafe { (instance.fabric)(attributes, fabric, context) };
+    if result != 0 {
+        return result;
+    }
+    // SAFETY: libfabric found the provider by this name, and stored the fabric. No other thread has
+    // that yet.
+    unsafe {
+        let providers = CStr::from_ptr((*attributes).prov_name).to_string_lossy();
+        if process::is_audited() {
+            observe::fabric(*fabric);
+        } else if take_charge(instance, &providers) && !instance.trusted.load(Relaxed) {
+            self_test::arrange(*fabric);
+        }
     }
     result
+}
+
+/// Returns whether the provider's cache will use our monitor. `providers` is as in `verbs;ofi_rxm`.
+fn take_charge(instance: &'static Instance, providers: &str) -> bool {
+    let is_among = |names: &[&str]| providers.split(';').any(|name| names.contains(&name));
+    let (is_served, has_other_cache) = (
+        is_among(&SERVED_PROVIDERS),
+        is_among(&OTHER_CACHING_PROVIDERS),
+    );
+    // A monitor that works, as kdreg2 does for cxi, gives way only to one that can replace it.
+    if !own_monitor_is_off() && instance.imported.get().is_none() {
+        let why = if is_served {
+            why_leave_alone()
+        } else {
+            has_other_cache.then_some("the provider does not pin through libibverbs")
+        };
+        if let Some(why) = why {
+            instance.left_alone.store(true, Relaxed);
+            WATCHER.report_left_alone(why);
+        }
+        if !is_served || why.is_some() {
+            return false;
+        }
+    }
+    let imported = instance.imported.get_or_init(|| {
+        let imported = import::offer(instance);
+        if let Some(other) = OWN_MONITOR
+            .as_ref()
+            .filter(|_| imported && !own_monitor_is_off())
+        {
+            voice::say(&Notice::Overriding(&format!("{LIBFABRIC_MONITOR}={other}")));
+        }
+        imported
+    });
+    *imported && is_served
 }
 
 /// There is room for one imported monitor. Open MPI takes `ENOSYS` to mean that it is not wanted.
@@ -142,147 +203,10 @@ unsafe extern "C" fn fi_open(
     let is_cache = unsafe { CStr::from_ptr(name) }
         .to_bytes()
         .eq_ignore_ascii_case(b"mr_cache");
-    let real = OPEN.get().filter(|_| !is_cache || process::is_audited());
+    let real = Instance::of_caller().and_then(|instance| instance.open);
+    let real = real.filter(|_| !is_cache || process::is_audited() || why_leave_alone().is_some());
     // SAFETY: These are our caller's arguments.
     real.map_or(-libc::ENOSYS, |real| unsafe {
         real(version, name, attributes, size, flags, object, context)
     })
-}
-
-fn import() {
-    let operations = Box::leak(Box::new(fi_ops_mem_monitor {
-        size: size_of::<fi_ops_mem_monitor>(),
-        start: Some(start),
-        stop: Some(stop),
-        subscribe: Some(subscribe),
-        unsubscribe: Some(unsubscribe),
-        valid: Some(valid),
-    }));
-    let monitor = Box::into_raw(Box::new(fid_mem_monitor {
-        fid: fid {
-            fclass: sys::FI_CLASS_MEM_MONITOR as usize,
-            context: null_mut(),
-            ops: null_mut(),
-        },
-        export_ops: operations,
-        import_ops: null_mut(),
-    }));
-    let mut cache = null_mut();
-    // SAFETY: This is what the inline `fi_import` does. The monitor is never freed.
-    let imported = OPEN.get().is_some_and(|open| unsafe {
-        if open(
-            IMPORT_VERSION,
-            c"mr_cache".as_ptr(),
-            null(),
-            0,
-            0,
-            &mut cache,
-            null_mut(),
-        ) != 0
-        {
-            return false;
-        }
-        let operations = *(*cache).ops;
-        let bound = operations
-            .bind
-            .is_some_and(|bind| bind(cache, monitor.cast(), 0) == 0);
-        operations.close.map(|close| close(cache));
-        bound
-    });
-    if imported {
-        IMPORTED.store(monitor, Ordering::Release);
-        // SAFETY: The handler is ours, and `atexit` knows which library to tie it to.
-        unsafe { libc::atexit(before_libfabric_ends) };
-    }
-    match env::var("FI_MR_CACHE_MONITOR") {
-        _ if !imported => {
-            voice::fall_short(&Notice::Unprotected("libfabric did not accept our monitor"))
-        }
-        Ok(other) if other != "disabled" => {
-            voice::say(&Notice::Overriding(&format!("FI_MR_CACHE_MONITOR={other}")))
-        }
-        _ => {}
-    }
-}
-
-/// Succeeds even if the adapter cannot serve, because some providers fail without a monitor. Every
-/// `subscribe` then fails, and nothing is cached.
-extern "C" fn start(_: *mut fid_mem_monitor) -> c_int {
-    STARTED.store(true, Ordering::Relaxed);
-    if let Some(ours) = WATCHER.engage().filter(|ours| !ours.is_inherited()) {
-        let mut sweeper = lock(&SWEEPER);
-        // Without the thread, misses still sweep.
-        *sweeper = sweeper
-            .take()
-            .or_else(|| ours.listen(SWEEP_DELAY, sweep).ok());
-    }
-    0
-}
-
-/// Leaves the thread running. libfabric holds a lock here that the thread may be waiting behind.
-extern "C" fn stop(_: *mut fid_mem_monitor) {
-    STARTED.store(false, Ordering::Relaxed);
-}
-
-extern "C" fn before_libfabric_ends() {
-    if WATCHER.monitor().is_some() {
-        *lock(&SWEEPER) = None;
-    }
-    // Debug builds of libfabric insist on this. With a domain still open it would be unsafe.
-    if !STARTED.load(Ordering::Relaxed) {
-        let object = IMPORTED.load(Ordering::Acquire).cast::<fid>();
-        // SAFETY: The monitor is never freed, and libfabric filled in `ops` at the import.
-        unsafe { (*(*object).ops).close.map(|close| close(object)) };
-    }
-}
-
-/// Takes libfabric's cache lock.
-fn sweep() {
-    let monitor = IMPORTED.load(Ordering::Acquire);
-    WATCHER.sweep(|dead| {
-        // SAFETY: The monitor is never freed, and libfabric filled in `import_ops` at the import.
-        unsafe {
-            if let Some(notify) = monitor
-                .as_ref()
-                .and_then(|monitor| (*monitor.import_ops).notify)
-            {
-                notify(monitor, dead.start as *const c_void, dead.len());
-            }
-        }
-    });
-}
-
-/// libfabric registers with its cache unlocked.
-fn before_pin(range: Range<usize>) {
-    if STARTED.load(Ordering::Relaxed) {
-        sweep();
-        let _ =
-            LATEST_PIN.try_with(|latest| latest.set(Some(range.clone()).zip(WATCHER.watch(range))));
-    }
-}
-
-extern "C" fn subscribe(_: *mut fid_mem_monitor, start: *const c_void, length: usize) -> c_int {
-    let start = start as usize;
-    let watch = LATEST_PIN
-        .try_with(Cell::take)
-        .ok()
-        .flatten()
-        .and_then(|(pinned, watch)| {
-            (pinned.start <= start && start + length <= pinned.end).then_some(watch)
-        });
-    let result = if watch.is_some() { 0 } else { -libc::ENOSYS };
-    if watch.is_none() && length != 0 && WATCHER.monitor().is_some() {
-        WATCHER.complain("the provider does not pin through libibverbs");
-    }
-    // libfabric unsubscribes after a failure too.
-    WATCHER.track((start, length), watch);
-    result
-}
-
-extern "C" fn unsubscribe(_: *mut fid_mem_monitor, start: *const c_void, length: usize) {
-    WATCHER.untrack((start as usize, length));
-}
-
-extern "C" fn valid(_: *mut fid_mem_monitor, start: *const c_void, length: usize) -> bool {
-    WATCHER.check((start as usize, length)) == Some(true)
 }

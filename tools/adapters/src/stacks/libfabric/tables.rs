@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: BSD-2-Clause
+
+//! Puts tables of operations of our own in the place of libfabric's.
+
+use std::ptr::from_mut;
+
+/// A changed copy of a table, through which the original can be found.
+#[repr(C)]
+struct Wrapped<T> {
+    table: T,
+    original: T,
+}
+
+/// Puts a changed copy in the place of a table. The copy's `size` is the smaller of the original's
+/// and `T`'s, so that no caller looks for an operation that the copy lacks.
+///
+/// # Safety
+///
+/// `T` is one of libfabric's tables: a `usize` that holds its size, and then optional functions.
+/// `*table` is null or a live one, of any release.
+pub(super) unsafe fn wrap<T: Copy>(table: &mut *mut T, change: impl FnOnce(T) -> T) {
+    if table.is_null() {
+        return;
+    }
+    // SAFETY: Zeroes are a valid `T`. The original has as many bytes as its first word says, and
+    // no more than those, or than a `T` holds, are copied.
+    let original = unsafe {
+        let mut copy: T = std::mem::zeroed();
+        let size = size_of::<T>().min(*table.cast::<usize>());
+        (&raw mut copy).cast::<u8>().copy_from(table.cast(), size);
+        *(&raw mut copy).cast::<usize>() = size;
+        copy
+    };
+    let wrapped = Wrapped {
+        table: change(original),
+        original,
+    };
+    *table = from_mut(Box::leak(Box::new(wrapped))).cast();
+}
+
+/// # Safety
+///
+/// [`wrap`] made `table`.
+pub(super) unsafe fn original<T: Copy>(table: *mut T) -> T {
+    // SAFETY: It is the first field of a `Wrapped` that is never freed.
+    unsafe { (*table.cast::<Wrapped<T>>()).original }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::sys::fi_ops_mr, *};
+
+    /// Wraps a table of so many words, and returns the words of the copy.
+    fn wrapped(words: usize) -> [usize; 4] {
+        let mut given = vec![7; words];
+        given[0] = size_of_val(&given[..]);
+        let mut table = given.as_mut_ptr().cast::<fi_ops_mr>();
+        // SAFETY: The table starts with its size, and its functions are never called. The copy is
+        // a live `fi_ops_mr`.
+        unsafe {
+            wrap(&mut table, |table| table);
+            std::mem::transmute(*table)
+        }
+    }
+
+    #[test]
+    fn a_newer_table_claims_only_what_was_copied() {
+        assert_eq!(wrapped(6), [32, 7, 7, 7]);
+    }
+
+    #[test]
+    fn an_older_table_is_not_read_past_its_end() {
+        assert_eq!(wrapped(2), [16, 7, 0, 0]);
+    }
+}

@@ -1,0 +1,34 @@
+// SPDX-License-Identifier: BSD-2-Clause
+
+//! Notices a rank whose registrations no adapter sees.
+
+use std::sync::OnceLock;
+
+use ummunotify_job::notices::Notice;
+
+use crate::{
+    core::{adapter::Route, process, voice},
+    stacks::ADAPTERS,
+};
+
+static GAP: OnceLock<&str> = OnceLock::new();
+
+const NO_CACHE: &str = "no adapter is in the path of this rank's registrations; its cache is \
+                        turned off, or linked statically";
+
+/// Memory is being registered. By the end of `MPI_Init` every stack has made its cache, and has
+/// done with the devices that it only tried.
+pub(super) fn check(route: Route) {
+    let reason = match route {
+        Route::Unprotected(reason) => reason,
+        Route::Adapter if !ADAPTERS.iter().any(|adapter| adapter.is_engaged()) => NO_CACHE,
+        Route::Adapter | Route::Beneath(_) => return,
+    };
+    if GAP.get().is_none() && process::is_running_mpi() && GAP.set(reason).is_ok() {
+        voice::fall_short(&Notice::Unprotected(reason));
+    }
+}
+
+pub(crate) fn summary() -> Option<Notice<'static>> {
+    GAP.get().copied().map(Notice::Unprotected)
+}

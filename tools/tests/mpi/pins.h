@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Counts the registrations that really pin, which a cache at libibverbs' own entry points does not
+ * hide. Include it in one file of a program, and link with -rdynamic.
+ */
+#ifndef MPI_PINS_H
+#define MPI_PINS_H
+
+#include <dlfcn.h>
+#include <stddef.h>
+#include <stdint.h>
+
+static struct {
+	/* Only those that cover this byte count. */
+	const void *covering;
+	long count;
+} pins;
+
+/* libibverbs calls this before each pin. */
+int ibv_dontfork_range(void *start, size_t length)
+{
+	static __typeof__(ibv_dontfork_range) *own;
+
+	if (!own)
+		own = dlsym(dlopen("libibverbs.so.1", RTLD_LAZY), __func__);
+	pins.count += (uintptr_t)pins.covering - (uintptr_t)start < length;
+	return own(start, length);
+}
+
+#endif

@@ -1,0 +1,126 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * plugin-host SCENARIO PLUGIN...: loads and uses stacks as a language runtime would. Run this under
+ * `ummunotify run`. It fails if a cache goes stale, and except for "uncached" if one does not hit.
+ */
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "../lib/replace.h"
+#include "pins.h"
+#include "plugin.h"
+
+#define SIZE (1 << 20)
+#define MOST_PLUGINS 2
+
+struct user {
+	const struct plugin *plugin;
+	void *domain;
+	char *buffer;
+};
+
+static const char *scenario;
+
+static bool is(const char *name)
+{
+	return !strcmp(scenario, name);
+}
+
+static struct user begin(const struct plugin *plugin)
+{
+	char *buffer = memset(make_buffer(PRIVATE, SIZE).start, 1, SIZE);
+
+	return (struct user){ plugin, plugin->begin(), buffer };
+}
+
+static bool misses(const struct user *user)
+{
+	pins.covering = user->buffer;
+	pins.count = 0;
+	user->plugin->use(user->domain, user->buffer, SIZE);
+	return pins.count;
+}
+
+/* No stack's own hooks see the raw system call. */
+static void *caches_rightly(void *argument)
+{
+	const struct user *user = argument;
+
+	for (int round = 0; round < 3; round++) {
+		must(!syscall(SYS_madvise, user->buffer, SIZE, MADV_DONTNEED));
+		memset(user->buffer, 1, SIZE);
+		must(misses(user));
+		must(misses(user) == is("uncached"));
+	}
+	return NULL;
+}
+
+void while_loading(const struct plugin *plugin)
+{
+	struct user user;
+	pthread_t thread;
+
+	if (!is("constructor"))
+		return;
+	user = begin(plugin);
+	/* The counter's own search for a symbol would take the loader's lock. */
+	must(misses(&user));
+	must(!pthread_create(&thread, NULL, caches_rightly, &user) && !pthread_join(thread, NULL));
+	plugin->end(user.domain);
+}
+
+static void child_has_its_own_cache(const struct user *parent)
+{
+	int status;
+
+	if (!fork()) {
+		struct user child = begin(parent->plugin);
+
+		caches_rightly(&child);
+		_exit(0);
+	}
+	must(wait(&status) > 0 && !status);
+}
+
+/* The alarm ends the wait. */
+static void freed_memory_is_unpinned(struct user user)
+{
+	long before = pinned_bytes();
+
+	user.buffer = memset(make_buffer(PRIVATE, SIZE).start, 1, SIZE);
+	must(misses(&user) && pinned_bytes() > before && !munmap(user.buffer, SIZE));
+	while (pinned_bytes() > before)
+		usleep(10000);
+}
+
+int main(int argc, char **argv)
+{
+	struct user users[MOST_PLUGINS];
+	void *libraries[MOST_PLUGINS];
+	int count = argc - 2;
+
+	must(count >= 0 && count <= MOST_PLUGINS);
+	scenario = argv[1];
+	alarm(240);
+	for (int round = 0; round < (is("reload") ? 2 : 1); round++) {
+		for (int n = 0; n < count; n++) {
+			libraries[n] = dlopen(argv[n + 2], RTLD_NOW | RTLD_LOCAL);
+			must(libraries[n] || !puts(dlerror()));
+		}
+		for (int n = 0; n < count; n++)
+			users[n] = begin(dlsym(libraries[n], "plugin"));
+		for (int n = 0; n < count; n++)
+			caches_rightly(&users[n]);
+		for (int n = 0; n < count; n++) {
+			if (is("fork"))
+				child_has_its_own_cache(&users[n]);
+			if (is("idle"))
+				freed_memory_is_unpinned(users[n]);
+			caches_rightly(&users[n]);
+			users[n].plugin->end(users[n].domain);
+			must(!dlclose(libraries[n]));
+		}
+	}
+	return 0;
+}

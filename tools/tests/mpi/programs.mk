@@ -1,0 +1,25 @@
+# SPDX-License-Identifier: GPL-2.0
+# The programs of the adapters' tests. Part of tools/vm/programs.mk.
+
+here := tools/tests/mpi
+shared := -shared -fPIC
+
+.PHONY: mpi
+mpi: $(out)/command.stamp $(bin)/mpi-on $(mpis:%=$(bin)/mpi-stale-%)
+# The arm64 guest runs only the MPI job.
+ifndef CROSS_COMPILE
+mpi: $(addprefix $(out)/,two-domains own-verbs ucs-user plugin-host plugin-host-address) \
+	$(patsubst %,$(out)/%.so,future-versions symbolic unchecked-hits plugin-libfabric plugin-ucx)
+endif
+
+$(call add,$(bin)/mpi-stale-%,$(here)/stale.c $(here)/pins.h $(replace),-rdynamic,mpicc.$$*)
+$(call add,$(out)/two-domains,$(here)/two-domains.c $(replace) $(counting),-rdynamic -lfabric)
+$(call add,$(out)/own-verbs,$(here)/own-verbs.c,-libverbs,mpicc.openmpi)
+$(call add,$(out)/ucs-user,$(here)/ucs-user.c,-lucs -lucm)
+
+plugin_host := $(addprefix $(here)/,plugin-host.c plugin.h pins.h) $(replace)
+$(call add,$(out)/plugin-host,$(plugin_host),-rdynamic)
+$(call add,$(out)/plugin-host-address,$(plugin_host),-fsanitize=address)
+$(call add,$(out)/plugin-libfabric.so,$(here)/plugin-libfabric.c $(here)/plugin.h,$(shared) -lfabric)
+$(call add,$(out)/plugin-ucx.so,$(here)/plugin-ucx.c $(here)/plugin.h,$(shared) -lucp)
+$(foreach folder,$(out) $(bin),$(call add,$(folder)/%.so,$(here)/%.c,$(shared)))
