@@ -11,11 +11,13 @@
 //!
 //! # Lock order
 //!
-//! 1. `Users::accounts` and `StatusTable::free_slots`: mutexes, never held together. Both are held
-//!    across allocations, which may enter reclaim. Neither is held across a user copy.
+//! 1. `StatusTable::free_slots`: a mutex. It is held across allocations, which may enter reclaim,
+//!    but not across a user copy.
 //! 2. The memory manager's locks, under which the notifier and the `mmap` hooks run.
-//! 3. `Monitor::queue`: a spinlock. Under it there is no allocation, user copy or sleeping
-//!    destructor, because each of those can call the notifier.
+//! 3. The spinlocks `Monitor::watches`, `Device::users` and `Device::spaces`, of which no two are
+//!    held together. Under them there is no allocation, user copy or sleeping destructor, because
+//!    each of those can call the notifier.
+//! 4. The locks of a file's wait queue and fasync list.
 
 #![cfg_attr(portable, no_std)]
 #![deny(unsafe_code)]
@@ -37,7 +39,7 @@ mod uapi;
 use kernel::prelude::{module, ThisModule};
 
 use crate::{
-    engine::limits::{Limits, Users},
+    engine::{device::Device, limits::Limits},
     file::OpenFile,
     os::{error::Result, Registration},
 };
@@ -49,13 +51,13 @@ struct Ummunotify {
 impl Ummunotify {
     /// Takes the module's parameters.
     fn load(watches: u64, files: u64, pages: u64) -> Result<Self> {
-        let users = Users::new(Limits {
+        let device = Device::new(Limits {
             watches,
             files,
             pages,
         })?;
         Ok(Self {
-            _device: Registration::new(c"ummunotify", 0o666, users)?,
+            _device: Registration::new(c"ummunotify", 0o666, device)?,
         })
     }
 }
@@ -95,4 +97,4 @@ impl kernel::Module for Ummunotify {
 }
 
 #[cfg(portable)]
-os::entry_points!(Ummunotify, OpenFile, engine::watcher::Monitor);
+os::entry_points!(Ummunotify, OpenFile, engine::monitor::Monitor);

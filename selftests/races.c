@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Races that matter, each aimed at on purpose. stress.c looks for the others. */
-#include <pthread.h>
 #include <signal.h>
 #include <sys/syscall.h>
 
 #include "lib/fixture.h"
 #include "lib/pin.h"
+#include "lib/threads.h"
 
 struct job {
 	pthread_t thread;
@@ -15,9 +15,6 @@ struct job {
 	size_t returned;
 	bool stop;
 };
-
-#define load(word) __atomic_load_n(&(word), __ATOMIC_SEQ_CST)
-#define store(word, value) __atomic_store_n(&(word), value, __ATOMIC_SEQ_CST)
 
 static void *discard_all(void *argument)
 {
@@ -54,9 +51,7 @@ static void start(struct job *job, void *(*work)(void *))
 	pthread_attr_t attributes;
 	cpu_set_t cpus;
 
-	CPU_ZERO(&cpus);
-	CPU_SET(0, &cpus);
-	must(!sched_setaffinity(0, sizeof(cpus), &cpus));
+	run_on_cpu(0);
 	CPU_ZERO(&cpus);
 	CPU_SET(1, &cpus);
 	pthread_attr_init(&attributes);

@@ -5,7 +5,6 @@
  * replacing call is in flight, the watch must already say so.
  */
 #include <linux/mempolicy.h>
-#include <pthread.h>
 #include <sys/syscall.h>
 
 #include "kselftest_harness.h"
@@ -13,6 +12,7 @@
 #include "lib/device.h"
 #include "lib/memory.h"
 #include "lib/pin.h"
+#include "lib/threads.h"
 
 /* Far from where mmap() puts things, so that nothing lands in a region while it is unmapped. */
 #define ARENA ((char *)(1UL << 40))
@@ -28,7 +28,6 @@
 #define KHUGEPAGED_SLEEP "/sys/kernel/mm/transparent_hugepage/khugepaged/scan_sleep_millisecs"
 #define VMSTAT "/proc/vmstat"
 
-#define load(word) __atomic_load_n(&(word), __ATOMIC_SEQ_CST)
 #define increment(word) __atomic_fetch_add(&(word), 1, __ATOMIC_SEQ_CST)
 
 static const enum memory_kind kinds[] = {

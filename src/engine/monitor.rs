@@ -1,15 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Decides which of an address space's changes invalidate watches, and wakes the reader.
+//! Listens to one address space, for all of its files, and decides which changes invalidate.
 
-use super::queue::{Delivery, Queue};
+use super::walk::Watches;
 use crate::{
     os::{
         error::Result,
-        interface::{Change, Listener},
-        lock_class, protection_replaces_pages,
-        shared::Shared,
-        SpinLock, SpinLockGuard, Waiters, Word32, Word64, PAGE_SIZE,
+        interface::{Change, Invalidation, Listener},
+        lock_class, protection_replaces_pages, yield_cpu, Arc, SpinLock, SpinLockGuard, Word32,
+        Word64, PAGE_SIZE,
     },
     protocol::{
         event::{Cause, Span},
@@ -20,47 +19,92 @@ use crate::{
 /// What one PMD table maps: 1 GiB with pages of 4 KiB.
 const PUD_SIZE: u64 = (PAGE_SIZE * (PAGE_SIZE / size_of::<u64>()).pow(2)) as u64;
 
-/// The part of an open file that the notifier reaches.
+pub(super) type Guard<'a> = SpinLockGuard<'a, Watches>;
+
+struct Pace {
+    wears: bool,
+    may_sleep: bool,
+}
+
 pub(crate) struct Monitor {
-    pub(super) queue: SpinLock<Queue>,
-    pub(super) counter_page: Shared<Word64>,
-    pub(super) wants_protection: Word32,
-    pub(super) waiters: Waiters,
+    watches: SpinLock<Watches>,
+    /// Not zero once a file has asked for changes of protection.
+    pub(super) protection_wanted: Word32,
+    released: Word32,
+    /// The number of monitors that exist.
+    census: Arc<Word64>,
 }
 
 impl Monitor {
-    pub(super) fn new(waiters: Waiters) -> Result<Self> {
+    pub(super) fn new(census: &Arc<Word64>) -> Result<Self> {
+        let watches = SpinLock::new(Watches::new(), lock_class!(c"Monitor::watches"))?;
+        census.fetch_add(1);
         Ok(Self {
-            queue: SpinLock::new(Queue::new(), lock_class!(c"Monitor::queue"))?,
-            counter_page: Shared::new(1)?,
-            wants_protection: Word32::new(0),
-            waiters,
+            watches,
+            protection_wanted: Word32::new(0),
+            released: Word32::new(0),
+            census: census.clone(),
         })
     }
 
-    /// Undoes [`Queue::take`] for a delivery that could not be copied out.
-    pub(super) fn put_back(&self, delivery: Delivery) {
-        let mut queue = self.queue.lock();
-        match delivery {
-            Delivery::Last(_) => queue.counter.owe_last(),
-            Delivery::Event(event) => queue.put_back(event),
-        }
-        // Another reader took the LAST meanwhile, and thinks that it is up to date.
-        if !queue.counter.last_owed() {
-            queue.counter.advance(self.counter_page.first());
-        }
-        self.wake(queue);
+    /// For a caller that adds, removes and arms nothing. A walk may be under way.
+    pub(super) fn peek(&self) -> Guard<'_> {
+        self.watches.lock()
     }
 
-    /// Unlocks, and tells whoever waits to look again.
-    pub(super) fn wake(&self, queue: SpinLockGuard<'_, Queue>) {
-        let dead = queue.dead;
-        drop(queue);
-        self.waiters.wake(dead);
+    /// Locks, with no walk under way. May sleep.
+    ///
+    /// So nothing is armed during a walk, and nobody can make one last by adding to it.
+    #[inline]
+    pub(super) fn lock(&self) -> Guard<'_> {
+        let watches = self.watches.lock();
+        match watches.is_walking() {
+            true => self.finish_walks(watches, true),
+            false => watches,
+        }
+    }
+
+    #[cold]
+    fn finish_walks<'a>(&'a self, mut watches: Guard<'a>, may_sleep: bool) -> Guard<'a> {
+        loop {
+            watches.step();
+            if !watches.is_walking() {
+                return watches;
+            }
+            watches = self.pause(watches, may_sleep);
+        }
+    }
+
+    fn pause<'a>(&'a self, watches: Guard<'a>, may_sleep: bool) -> Guard<'a> {
+        drop(watches);
+        if may_sleep {
+            yield_cpu();
+        }
+        self.watches.lock()
+    }
+
+    /// Returns once every watch is invalid and every counter has moved, whoever took the steps.
+    #[inline(never)]
+    fn walk<'a>(&'a self, mut watches: Guard<'a>, span: Span, cause: Cause, pace: Pace) {
+        let Pace { wears, may_sleep } = pace;
+        if watches.is_walking() {
+            watches = self.finish_walks(watches, may_sleep);
+        }
+        if !watches.begin(span, cause, wears) {
+            return;
+        }
+        let earlier_walks = watches.walks;
+        while watches.walks == earlier_walks {
+            watches.step();
+            if watches.walks == earlier_walks {
+                watches = self.pause(watches, may_sleep);
+            }
+        }
     }
 
     /// Passes over only the changes that are known to leave pages alone, so that one which a later
     /// kernel adds is reported.
+    #[inline(always)]
     fn cause(&self, span: Span, change: Change) -> Option<Cause> {
         Some(match change {
             Change::Unmap => Cause::Unmapped,
@@ -69,7 +113,7 @@ impl Monitor {
             Change::MappingProtection | Change::PageProtection => {
                 if protection_replaces_pages() {
                     Cause::Cleared
-                } else if self.wants_protection.load() != 0 {
+                } else if self.protection_wanted.load() != 0 {
                     Cause::Protection
                 } else {
                     return None;
@@ -88,28 +132,43 @@ fn spans_a_pud(span: Span) -> bool {
 }
 
 impl Listener for Monitor {
-    fn invalidate(&self, span: Span, change: Change) {
-        let Some(cause) = self.cause(span, change) else {
+    // Inlined into the back end's callbacks, where most calls end after two comparisons.
+    #[inline(always)]
+    fn invalidate(&self, call: Invalidation) {
+        let Some(cause) = self.cause(call.span, call.change) else {
             return;
         };
-        let mut queue = self.queue.lock();
-        if queue.invalidate(span, cause) {
-            queue.counter.advance(self.counter_page.first());
-            self.wake(queue);
+        let watches = self.watches.lock();
+        if !watches.surely_ignores(call.span) {
+            self.walk(
+                watches,
+                call.span,
+                cause,
+                Pace {
+                    wears: call.is_start,
+                    may_sleep: call.may_sleep,
+                },
+            );
         }
     }
 
     fn release(&self) {
-        let mut queue = self.queue.lock();
-        if core::mem::replace(&mut queue.dead, true) {
-            return;
+        if self.released.exchange_if(0, 1).is_ok() {
+            self.walk(
+                self.peek(),
+                Span::EVERYTHING,
+                Cause::Gone,
+                Pace {
+                    wears: false,
+                    may_sleep: true,
+                },
+            );
         }
-        let everything = Span {
-            start: 0,
-            end: u64::MAX,
-        };
-        queue.invalidate(everything, Cause::Gone);
-        queue.counter.advance(self.counter_page.first());
-        self.wake(queue);
+    }
+}
+
+impl Drop for Monitor {
+    fn drop(&mut self) {
+        self.census.fetch_add(1u64.wrapping_neg());
     }
 }

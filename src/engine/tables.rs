@@ -8,7 +8,7 @@ use super::{
     status_table::StatusTable,
 };
 use crate::{
-    os::{error::Result, Arc, Native},
+    os::{error::Result, interface::Payer, Arc, Native},
     protocol::ring::{Consumer, Header, Memory, Record},
 };
 
@@ -22,11 +22,12 @@ pub(crate) struct Tables {
 impl Tables {
     pub(super) fn new(ring_slots: usize, quotas: Arc<Quotas>) -> Result<Arc<Self>> {
         let charge = PageCharge::new(quotas);
-        Arc::new(Self {
+        let tables = Self {
             ring: RingPages::new(ring_slots, &charge)?,
             status: StatusTable::new()?,
             charge,
-        })
+        };
+        Arc::new(tables, Payer::Cgroup)
     }
 }
 

@@ -2,19 +2,23 @@
 
 //! All that one open file owns, and what its system calls can do with it.
 
-pub(crate) use super::monitor::Monitor;
 use super::{
-    limits::{Limits, Ticket, Users},
-    queue::{Delivery, Ring, Tally},
+    attachment::Attachment,
+    device::Device,
+    handful::Handful,
+    limits::{Limits, Quotas},
+    outbox::{Ring, Tally, HEARS_PROTECTION, IGNORES_PROTECTION},
+    queue::{Delivery, Queue},
+    registry::Member,
     tables::Tables,
+    walk::STEP,
     watch::{Watch, WATCH_BYTES},
 };
 use crate::{
     os::{
-        error::{Result, EAGAIN, EBUSY, EINTR, ENOENT, ENXIO, ERESTARTNOINTR},
-        index::Item,
-        interface::{Opener, Readiness, SharedPage, SpaceId},
-        Arc, Array, Notifier, SetOnce, Waiters, Word64, PAGE_SIZE,
+        error::{Result, EAGAIN, EBUSY, EINVAL, ENOENT, ENXIO, EPERM},
+        interface::{MappingLock, Opener, Readiness, SharedPage, SpaceId},
+        yield_cpu, AddressSpace, Arc, Array, SetOnce, Waiters, Word64, PAGE_SIZE,
     },
     protocol::{
         event::{Event, Kind, Span},
@@ -22,9 +26,6 @@ use crate::{
         words::Word,
     },
 };
-
-/// The most watches that are added or removed in one hold of the locks.
-pub(crate) const CHUNK: usize = 16;
 
 /// A watch that a caller asks for.
 #[derive(Clone, Copy)]
@@ -35,6 +36,7 @@ pub(crate) struct Request {
 }
 
 /// A file's state at one moment.
+#[derive(Default)]
 pub(crate) struct Statistics {
     pub(crate) watches: u64,
     pub(crate) pending: u64,
@@ -42,41 +44,75 @@ pub(crate) struct Statistics {
     pub(crate) ring_slots: u64,
     pub(crate) counter: u64,
     pub(crate) tally: Tally,
+    /// The steps of all walks in the address space.
+    pub(crate) steps: u64,
     pub(crate) bytes: u64,
     pub(crate) dead: bool,
 }
 
+/// Only callers from the file's own address space may add to it or take from it.
+// The fields are dropped in this order, so the user's account outlives all that it paid for.
 pub(crate) struct Watcher {
-    monitor: Notifier<Monitor>,
-    /// Set by `SETUP`, under the queue's lock.
+    /// Set by the first use, under the monitor's lock.
+    attachment: SetOnce<Attachment>,
+    /// Set by `SETUP`, under the monitor's lock.
     tables: SetOnce<Arc<Tables>>,
     tokens: Tokens<Word64>,
-    ticket: Ticket,
+    waiters: Waiters,
+    owner: AddressSpace,
+    quotas: Member<Quotas>,
+    device: Arc<Device>,
 }
 
 impl Watcher {
     /// The watcher belongs to the caller's address space.
-    pub(crate) fn new(users: &Arc<Users>, opener: Opener, waiters: Waiters) -> Result<Self> {
-        let ticket = Ticket::new(users, opener)?;
-        // Any signal stops a registration. Callers of `open` do not expect to retry.
-        let monitor = Notifier::new(Monitor::new(waiters)?).map_err(|error| match error {
-            EINTR => ERESTARTNOINTR,
-            other => other,
-        })?;
+    ///
+    /// No other misc device can be opened meanwhile. So this takes no lock that can sleep, and
+    /// charges nothing to the caller's cgroup, whose reclaim a user can make slow.
+    pub(crate) fn new(device: &Arc<Device>, opener: Opener, waiters: Waiters) -> Result<Self> {
         Ok(Self {
-            monitor,
+            attachment: SetOnce::new(),
             tables: SetOnce::new(),
             tokens: Tokens::new(),
-            ticket,
+            waiters,
+            owner: AddressSpace::current().ok_or(EPERM)?,
+            quotas: device.admit(opener)?,
+            device: device.clone(),
         })
     }
 
+    /// Makes the file listen to its address space, if it does not yet.
+    pub(crate) fn attach(&self, held: Option<&MappingLock>) -> Result {
+        self.attached(held).map(drop)
+    }
+
+    #[inline]
+    fn attached(&self, held: Option<&MappingLock>) -> Result<&Attachment> {
+        self.attachment
+            .as_ref()
+            .map_or_else(|| self.attach_now(held), Ok)
+    }
+
+    #[cold]
+    fn attach_now(&self, held: Option<&MappingLock>) -> Result<&Attachment> {
+        let monitor = self.device.monitor(self.space(), held)?;
+        let shared = monitor.share();
+        let mut made = Some(Attachment::new(monitor, self.waiters.clone())?);
+        // Threads that race here have the same monitor. The loser's attachment is dropped below.
+        let lock = shared.peek();
+        if let Some(first) = made.take_if(|_| self.attachment.as_ref().is_none()) {
+            self.attachment.populate(first);
+        }
+        drop(lock);
+        self.attachment.as_ref().ok_or(EINVAL)
+    }
+
     pub(crate) fn space(&self) -> SpaceId {
-        self.monitor.space()
+        self.owner.id()
     }
 
     pub(crate) fn limits(&self) -> Limits {
-        self.ticket.limits()
+        self.device.limits
     }
 
     /// Fails with `ENXIO` before [`Self::set_up`].
@@ -85,7 +121,7 @@ impl Watcher {
     }
 
     pub(crate) fn counter_page(&self, index: usize) -> Option<SharedPage<'_>> {
-        self.monitor.counter_page.page(index)
+        self.attachment.as_ref()?.counter_page.page(index)
     }
 
     /// Gives the file its ring and status table. If `reply` fails, the file stays as it was.
@@ -98,30 +134,48 @@ impl Watcher {
         if self.tables.as_ref().is_some() {
             return Err(EBUSY);
         }
-        let tables = Tables::new(ring_slots, self.ticket.quotas.clone())?;
-        let copies = Array::new(ring_slots, Event::default)?;
-        let mut ring = Some(Ring::new(tables.clone(), copies));
+        let attachment = self.attached(None)?;
+        let tables = Tables::new(ring_slots, self.quotas.share())?;
+        let mut ring = Some(Ring::new(
+            tables.clone(),
+            Array::new(ring_slots, Event::default)?,
+        ));
         reply()?;
 
-        let mut queue = self.monitor.queue.lock();
-        queue.adopt_ring(&mut ring)?;
-        self.monitor.wants_protection.store(wants_protection.into());
-        self.tables.populate(tables);
+        let lane = if wants_protection {
+            HEARS_PROTECTION
+        } else {
+            IGNORES_PROTECTION
+        };
+        attachment.change(|mut queue| {
+            queue.adopt_ring(&mut ring, lane)?;
+            self.tables.populate(tables.clone());
+            Ok(())
+        })?;
+        if wants_protection {
+            attachment.monitor.protection_wanted.store(1);
+            self.for_each_cookie(attachment, |queue, _, cookie| queue.change_lane(cookie));
+        }
         Ok(())
     }
 
     /// Adds a classic watch.
     pub(crate) fn add_region(&self, cookie: u64, span: Span) -> Result {
-        let watch = Watch::new(Kind::Classic, self.tokens.issue(), 0);
-        let item = Item::new(cookie, span, watch)?;
-        self.ticket.quotas.watches.take(1)?;
-        self.go_live(&mut [Some(item)], &mut 0)
+        let attachment = self.attached(None)?;
+        let mut made = self.handful();
+        made.make(
+            cookie,
+            span,
+            Watch::new(Kind::Classic, self.tokens.issue(), 0),
+        )?;
+        attachment.change(|mut queue| made.put_into(&mut queue, &mut 0))
     }
 
-    /// Adds an extended watch for each of up to [`CHUNK`] entries, and counts them in `done`.
+    /// Adds an extended watch for each of up to [`STEP`] entries, and counts them in `done`.
     ///
     /// `note` gives an entry its status index and token, and `announce` gets the entries that have
     /// them. Only then do the watches go live, so a failure never has to take a live one back.
+    #[inline]
     pub(crate) fn add<T>(
         &self,
         entries: &mut [T],
@@ -130,147 +184,156 @@ impl Watcher {
         announce: impl FnOnce(&[T]) -> Result,
         done: &mut u32,
     ) -> Result {
-        let tables = self.tables()?;
-        let quota = &self.ticket.quotas.watches;
-        let mut items = [const { None }; CHUNK];
-        let mut made = 0;
-        let mut free = tables.status.free_slots.lock();
-        let stopped = entries
-            .iter_mut()
-            .zip(&mut items)
-            .try_for_each(|(entry, item)| {
-                let Request { cookie, span, kind } = request(entry)?;
-                quota.take(1)?;
-                let slot = tables.status.take_slot(&mut free, &tables.charge);
-                let slot = slot.inspect_err(|_| quota.give(1))?;
-                let token = self.tokens.issue();
-                let watch = Item::new(cookie, span, Watch::new(kind, token, slot));
-                *item = Some(watch.inspect_err(|_| {
-                    tables.status.give_slot(&mut free, slot);
-                    quota.give(1);
-                })?);
-                note(entry, slot, token);
-                made += 1;
-                Ok(())
-            });
+        let Tables { status, charge, .. } = self.tables()?;
+        let mut made = self.handful();
+        let mut free = status.free_slots.lock();
+        let stopped = entries.iter_mut().try_for_each(|entry| {
+            let Request { cookie, span, kind } = request(entry)?;
+            let slot = status.take_slot(&mut free, charge)?;
+            let token = self.tokens.issue();
+            made.make(cookie, span, Watch::new(kind, token, slot))
+                .inspect_err(|_| status.give_slot(&mut free, slot))?;
+            note(entry, slot, token);
+            Ok(())
+        });
         drop(free);
 
-        let items = items.get_mut(..made).unwrap_or_default();
-        announce(entries.get(..made).unwrap_or_default()).inspect_err(|_| self.discard(items))?;
-        self.go_live(items, done).and(stopped)
+        announce(entries.get(..made.len()).unwrap_or_default())?;
+        self.attached(None)?
+            .change(|mut queue| made.put_into(&mut queue, done))
+            .and(stopped)
     }
 
-    /// Removes up to [`CHUNK`] watches, and counts them in `done`.
+    /// Removes up to [`STEP`] watches, and counts them in `done`.
     pub(crate) fn remove(&self, cookies: &[u64], done: &mut u32) -> Result {
-        let mut items = [const { None }; CHUNK];
-        let items = items.get_mut(..cookies.len()).unwrap_or_default();
-        let mut queue = self.monitor.queue.lock();
-        let stopped = cookies
-            .iter()
-            .zip(&mut *items)
-            .try_for_each(|(cookie, item)| {
-                *item = Some(queue.remove(*cookie).ok_or(ENOENT)?);
+        let mut removed = self.handful();
+        self.attachment.as_ref().ok_or(ENOENT)?.change(|mut queue| {
+            cookies.iter().try_for_each(|cookie| {
+                removed.take_from(&mut queue, *cookie)?;
                 *done += 1;
                 Ok(())
-            });
-        drop(queue);
-        self.discard(items);
-        stopped
+            })
+        })
     }
 
-    /// Takes what `read()` returns next. Fails with `EAGAIN` if there is nothing to wait for it.
+    /// Takes what `read()` returns next. Fails with `EAGAIN` if it would have to wait, and may not.
     pub(crate) fn take(&self, may_wait: bool) -> Result<Delivery> {
-        let mut queue = self.monitor.queue.lock();
+        let attachment = match may_wait {
+            true => self.attached(None)?,
+            false => self.attachment.as_ref().ok_or(EAGAIN)?,
+        };
+        let mut woken = None;
         loop {
-            if let Some(delivery) = queue.take() {
-                return Ok(delivery);
+            let mut watches = attachment.monitor.lock();
+            let mut queue = attachment.queue(&mut watches)?;
+            let taken = match woken {
+                Some(Err(interrupted)) => Err(interrupted),
+                _ => queue.take().ok_or(EAGAIN),
+            };
+            if may_wait && matches!(taken, Err(EAGAIN)) {
+                woken = Some(self.waiters.wait(watches));
+                continue;
             }
-            if !may_wait {
-                return Err(EAGAIN);
+            // Only one reader is woken at a time, and it wakes the next if there is more to read.
+            if woken.is_some() && (queue.backlog() != 0 || queue.outbox().counter.last_owed()) {
+                self.waiters.wake_reader();
             }
-            self.monitor.waiters.wait(&mut queue)?;
+            return taken;
         }
     }
 
     /// Undoes [`Self::take`] for a delivery that could not be copied out.
-    pub(crate) fn put_back(&self, delivery: Delivery) {
-        self.monitor.put_back(delivery);
-    }
-
-    pub(crate) fn counter(&self) -> u64 {
-        self.monitor.queue.lock().counter.value()
+    pub(crate) fn put_back(&self, delivery: Delivery) -> Result {
+        self.attached(None)?.change(|mut queue| {
+            queue.put_back(delivery);
+            Ok(())
+        })
     }
 
     pub(crate) fn readiness(&self) -> Readiness {
-        let mut queue = self.monitor.queue.lock();
-        if queue.dead {
-            Readiness::HungUp
-        } else if queue.is_readable() {
-            Readiness::Readable
-        } else {
-            Readiness::Idle
+        match self.peek(|mut queue| (queue.outbox().dead, queue.is_readable())) {
+            Some((true, _)) => Readiness::HungUp,
+            Some((false, true)) => Readiness::Readable,
+            None if !self.owner.is_alive() => Readiness::HungUp,
+            _ => Readiness::Idle,
         }
     }
 
     pub(crate) fn consumer_mapped(&self) {
-        self.monitor.queue.lock().consumer_mapped();
+        self.peek(|mut queue| queue.consumer_mapped());
     }
 
     pub(crate) fn consumer_unmapped(&self) {
-        let mut queue = self.monitor.queue.lock();
-        queue.consumer_unmapped();
-        if queue.is_readable() {
-            self.monitor.wake(queue);
-        }
+        self.peek(|mut queue| queue.consumer_unmapped());
     }
 
     pub(crate) fn statistics(&self) -> Statistics {
         let tables = self.tables.as_ref();
         let pages = 1 + tables.map_or(0, |tables| tables.charge.pages());
-        let mut queue = self.monitor.queue.lock();
-        Statistics {
+        let steps = self
+            .attachment
+            .as_ref()
+            .map_or(0, |attachment| attachment.monitor.peek().steps);
+        let attached = self.peek(|mut queue| Statistics {
             watches: queue.watches() as u64,
             pending: queue.pending(),
             backlog: queue.backlog() as u64,
             ring_slots: tables.map_or(0, |tables| tables.ring.slots()) as u64,
-            counter: queue.counter.value(),
-            tally: queue.tally,
+            counter: queue.outbox().counter.value(),
+            tally: queue.outbox().tally,
+            steps,
             bytes: (queue.watches() * WATCH_BYTES + pages * PAGE_SIZE) as u64,
-            dead: queue.dead,
-        }
-    }
-
-    /// Arms watches that are paid for, and counts them in `done`. From the first failure on it
-    /// discards them.
-    fn go_live(&self, items: &mut [Option<Item<Watch>>], done: &mut u32) -> Result {
-        let mut queue = self.monitor.queue.lock();
-        let added = items.iter_mut().try_for_each(|item| {
-            queue.add(item)?;
-            *done += 1;
-            Ok(())
+            dead: queue.outbox().dead,
         });
-        drop(queue);
-        added.inspect_err(|_| self.discard(items))
+        // A file that was never used hears of nothing, but can see that its address space is gone.
+        let dead = !self.owner.is_alive();
+        attached.unwrap_or(Statistics {
+            counter: dead.into(),
+            dead,
+            ..Default::default()
+        })
     }
 
-    /// Frees watches, and gives back their status slots and their share of the quota.
-    fn discard(&self, items: &mut [Option<Item<Watch>>]) {
-        let table = self.tables.as_ref().map(|tables| &tables.status);
-        let mut status = table.map(|table| (table, table.free_slots.lock()));
-        let mut count = 0;
-        for mut item in items.iter_mut().filter_map(Option::take) {
-            if let (Some((table, free)), Some(slot)) = (&mut status, item.value().status_slot()) {
-                table.give_slot(free, slot);
-            }
-            count += 1;
+    fn peek<T>(&self, look: impl FnOnce(Queue<'_>) -> T) -> Option<T> {
+        self.attachment.as_ref()?.peek(look)
+    }
+
+    #[inline]
+    fn handful(&self) -> Handful<'_> {
+        Handful::new(&self.quotas.watches, &self.tables)
+    }
+
+    /// Goes through the watches a step at a time. `visit` may move its watch into the handful.
+    fn for_each_cookie(
+        &self,
+        attachment: &Attachment,
+        visit: impl Fn(&mut Queue<'_>, &mut Handful<'_>, u64),
+    ) {
+        let mut next = Some(0);
+        while let Some(mut least) = next {
+            let mut removed = self.handful();
+            let step = attachment.change(|mut queue| {
+                for _ in 0..STEP {
+                    let cookie = queue.first_cookie(least).ok_or(ENOENT)?;
+                    visit(&mut queue, &mut removed, cookie);
+                    least = cookie.checked_add(1).ok_or(ENOENT)?;
+                }
+                Ok(least)
+            });
+            next = step.ok();
+            yield_cpu();
         }
-        self.ticket.quotas.watches.give(count);
     }
 }
 
 impl Drop for Watcher {
     fn drop(&mut self) {
-        let watches = self.monitor.queue.lock().watches();
-        self.ticket.quotas.watches.give(watches);
+        if let Some(attachment) = self.attachment.as_ref() {
+            self.for_each_cookie(attachment, |queue, removed, cookie| {
+                // The cookie was just found, and a step's watches fit.
+                let _ = removed.take_from(queue, cookie);
+            });
+            self.device.limit_lingering();
+        }
     }
 }

@@ -9,8 +9,9 @@ use core::mem::{offset_of, MaybeUninit};
 use super::range::user_span;
 use crate::{
     engine::{
+        walk::STEP,
         watch::MAX_FILE_WATCHES,
-        watcher::{Request, Watcher, CHUNK},
+        watcher::{Request, Watcher},
     },
     os::{
         error::{Result, E2BIG, EFAULT, EINTR, EINVAL},
@@ -83,8 +84,8 @@ fn run_chunks<T: Plain>(
         return Err(E2BIG);
     }
     let array = batch.entries as usize;
-    let mut buffer = [const { MaybeUninit::uninit() }; CHUNK];
-    let mut width = CHUNK;
+    let mut buffer = [const { MaybeUninit::uninit() }; STEP];
+    let mut width = STEP;
     while *done < batch.count {
         if *done != 0 {
             yield_cpu();

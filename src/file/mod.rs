@@ -12,12 +12,13 @@ mod read;
 use core::ffi::CStr;
 
 use crate::{
-    engine::{limits::Users, watcher::Watcher},
+    engine::{device::Device, watcher::Watcher},
     os::{
         current_address_space,
         error::{Result, ENOTTY, EPERM},
         interface::{
-            Destination, MapRequest, MapRights, Opener, Operations, Pager, Readiness, SharedPage,
+            Destination, MapRequest, MapRights, MappingLock, Opener, Operations, Pager, Readiness,
+            SharedPage,
         },
         Arc, Waiters, Word32,
     },
@@ -33,18 +34,19 @@ pub(crate) struct OpenFile {
 }
 
 impl OpenFile {
+    #[inline]
     fn caller_is_owner(&self) -> bool {
         current_address_space() == Some(self.watcher.space())
     }
 }
 
 impl Operations for OpenFile {
-    type Device = Arc<Users>;
+    type Device = Arc<Device>;
     type Waiters = Waiters;
 
-    fn open(users: &Arc<Users>, opener: Opener, waiters: Waiters) -> Result<Self> {
+    fn open(device: &Arc<Device>, opener: Opener, waiters: Waiters) -> Result<Self> {
         Ok(Self {
-            watcher: Watcher::new(users, opener, waiters)?,
+            watcher: Watcher::new(device, opener, waiters)?,
             read_write: opener.read_write,
             used: Word32::new(0),
         })
@@ -93,11 +95,13 @@ impl Operations for OpenFile {
 }
 
 impl Pager for OpenFile {
-    fn mmap(&self, request: MapRequest) -> Result<MapRights> {
-        if request.space != self.watcher.space() {
+    fn mmap(&self, request: MapRequest, lock: &MappingLock) -> Result<MapRights> {
+        if lock.space() != self.watcher.space() {
             return Err(EPERM);
         }
-        mapping::rights(&self.watcher, request)
+        let rights = mapping::rights(&self.watcher, request)?;
+        self.watcher.attach(Some(lock))?;
+        Ok(rights)
     }
 
     fn mapped(&self, offset: usize) {

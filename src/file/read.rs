@@ -13,7 +13,7 @@ pub(super) const EVENT_SIZE: usize = size_of::<uapi::ummunotify_event>();
 /// For a caller from another address space. A fork child spins until it gets a LAST, and must not
 /// take its parent's events.
 pub(super) fn lone_last(watcher: &Watcher, buffer: &mut impl Destination) -> Result<usize> {
-    copy_out(Delivery::Last(watcher.counter()), buffer).map(|()| EVENT_SIZE)
+    copy_out(Delivery::Last(watcher.statistics().counter), buffer).map(|()| EVENT_SIZE)
 }
 
 pub(super) fn events(
@@ -26,7 +26,7 @@ pub(super) fn events(
     while let Some(delivery) = next {
         // The copy can fault and re-enter the notifier, so no lock is held.
         if let Err(error) = copy_out(delivery, buffer) {
-            watcher.put_back(delivery);
+            watcher.put_back(delivery)?;
             return if copied == 0 { Err(error) } else { Ok(copied) };
         }
         copied += EVENT_SIZE;

@@ -1,252 +1,249 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A container whose items are in a tree by key, and optionally in an interval tree and a queue.
+//! A container of items in groups. Each group has its items by key, and a queue of some of them.
+//! An item that is *armed* is also in an interval tree that all groups share.
 //!
 //! One allocation holds an item and all its links, so that nothing here allocates, and an item
 //! costs less than it would in the `kernel` crate's `RBTree` and `List`.
-//!
-//! C headers: `include/linux/rbtree.h`, `include/linux/interval_tree.h`
 
 use core::{
-    cmp::Ordering,
-    marker::PhantomData,
-    mem::offset_of,
-    ptr::{self, null_mut},
+    mem::{offset_of, replace},
+    ptr::{null_mut, NonNull},
 };
 
+pub(crate) use super::intervals::Lane;
 use super::{
-    backend::{boxed, tree, yield_cpu, Boxed},
     error::{Result, EINVAL},
+    interface::Payer,
+    intervals::{Interval, Intervals},
+    map::{Loose, Map, Node},
 };
 use crate::protocol::event::Span;
 
-// The interval tree stores addresses as `unsigned long`.
-const _: () = assert!(usize::BITS == u64::BITS);
-
-/// As `RB_CLEAR_NODE` does, marks a node that is in no tree. This cannot be a parent pointer.
-const NOT_IN_TREE: usize = usize::MAX;
+/// The number of group ids. An item has two bytes for its group's id and its lane.
+pub(crate) const GROUPS: u16 = 1 << 14;
+const IN_FIRST_LANE: u16 = GROUPS;
+const IN_SECOND_LANE: u16 = GROUPS << 1;
 
 #[repr(C)]
-struct Node<T> {
-    /// First, so that its address, and that of its `rb`, are the node's.
-    by_span: tree::interval_tree_node,
-    by_key: tree::rb_node,
-    key: u64,
-    previous: *mut Node<T>,
-    next: *mut Node<T>,
+struct Linked<T> {
+    /// First, so that its address is that of the whole.
+    interval: Interval,
+    previous: *mut ItemNode<T>,
+    next: *mut ItemNode<T>,
     value: T,
+    /// The group's id, and one of the lanes' bits if the item is armed.
+    place: u16,
 }
 
-impl<T> Node<T> {
-    fn from_key_link(link: *mut tree::rb_node) -> *mut Self {
-        link.wrapping_byte_sub(offset_of!(Self, by_key)).cast()
-    }
-}
+type ItemNode<T> = Node<Linked<T>>;
 
 /// An item that is in no index.
 ///
 /// # Invariants
 ///
-/// The node is marked [`NOT_IN_TREE`], and its queue links are null.
-pub(crate) struct Item<T>(Boxed<Node<T>>);
+/// Its `place` is zero, its queue links are null, and its interval is not empty.
+pub(crate) struct Item<T>(Loose<Linked<T>>);
 
 impl<T> Item<T> {
     /// The size of the allocation.
-    pub(crate) const SIZE: usize = size_of::<Node<T>>();
+    pub(crate) const SIZE: usize = Loose::<Linked<T>>::SIZE;
 
     /// Fails with `EINVAL` if `span` is empty.
+    #[inline]
     pub(crate) fn new(key: u64, span: Span, value: T) -> Result<Self> {
         if span.start >= span.end {
             return Err(EINVAL);
         }
-        let mut by_span = tree::interval_tree_node::default();
-        by_span.rb.__rb_parent_color = NOT_IN_TREE;
-        by_span.start = span.start as usize;
-        by_span.last = span.end as usize - 1;
-        let node = Node {
-            by_span,
-            by_key: Default::default(),
-            key,
+        let linked = Linked {
+            interval: Interval {
+                start: span.start as usize,
+                last: span.end as usize - 1,
+                ..Default::default()
+            },
             previous: null_mut(),
             next: null_mut(),
             value,
+            place: 0,
         };
         // INVARIANT: Set just above.
-        Ok(Self(boxed(node)?))
-    }
-
-    /// An item that is only ever looked up by its key.
-    pub(crate) fn keyed(key: u64, value: T) -> Result<Self> {
-        Self::new(key, Span { start: 0, end: 1 }, value)
+        Ok(Self(Loose::new(key, linked, Payer::Cgroup)?))
     }
 
     pub(crate) fn value(&mut self) -> &mut T {
-        &mut self.0.value
+        &mut self.0.value().value
     }
 }
 
-/// The container. An item that is in the interval tree is *armed*.
+/// # Invariants
+///
+/// The queue runs through `queued` of the `items`, from `front` to `back`, with null ends. The
+/// other items have null queue links.
+struct Members<G, T> {
+    items: Map<Linked<T>>,
+    front: *mut ItemNode<T>,
+    back: *mut ItemNode<T>,
+    queued: usize,
+    value: G,
+}
+
+/// A group that is in no index, and so has no items.
+pub(crate) struct LooseGroup<G, T>(Loose<Members<G, T>>);
+
+impl<G, T> LooseGroup<G, T> {
+    pub(crate) fn new(value: G) -> Result<Self> {
+        let members = Members {
+            items: Map::new(),
+            front: null_mut(),
+            back: null_mut(),
+            queued: 0,
+            value,
+        };
+        Ok(Self(Loose::new(0, members, Payer::Cgroup)?))
+    }
+}
+
+/// # Invariants
+///
+/// - Each item's `place` has the key of the group that holds it, which is below [`GROUPS`].
+/// - `armed` holds just the items whose `place` names a lane, each in that lane.
+pub(crate) struct Index<G, T> {
+    groups: Map<Members<G, T>>,
+    armed: Intervals,
+}
+
+// SAFETY: It owns all that its pointers lead to, and the values there are `Send`.
+unsafe impl<G: Send, T: Send> Send for Index<G, T> {}
+
+impl<G, T> Index<G, T> {
+    pub(crate) fn new() -> Self {
+        Self {
+            groups: Map::new(),
+            armed: Intervals::new(),
+        }
+    }
+
+    /// Gives the group back if the id is in use or too large.
+    pub(crate) fn add_group(
+        &mut self,
+        id: u16,
+        mut group: LooseGroup<G, T>,
+    ) -> Result<(), LooseGroup<G, T>> {
+        if id >= GROUPS {
+            return Err(group);
+        }
+        group.0.set_key(id.into());
+        self.groups.insert(group.0).map_err(LooseGroup)
+    }
+
+    /// Removes a group, unless it has items.
+    pub(crate) fn remove_group(&mut self, id: u16) -> Option<LooseGroup<G, T>> {
+        let is_empty = self.groups.get(id.into())?.items.len() == 0;
+        is_empty.then(|| self.groups.remove(id.into()).map(LooseGroup))?
+    }
+
+    #[inline]
+    pub(crate) fn group(&mut self, id: u16) -> Option<Group<'_, G, T>> {
+        Some(Group {
+            members: self.groups.get(id.into())?,
+            armed: &mut self.armed,
+            id,
+        })
+    }
+
+    /// The lowest id in use that is not below `least`.
+    pub(crate) fn first_group(&self, least: u16) -> Option<u16> {
+        self.groups.first_key(least.into()).map(|id| id as u16)
+    }
+
+    /// Whether the latest search that found no armed item covered `span` too.
+    #[inline]
+    pub(crate) fn is_in_known_gap(&self, span: Span) -> bool {
+        self.armed.is_in_known_gap(span)
+    }
+
+    /// Begins a walk over the armed items that overlap `span`, from `lane` on, and ends any other.
+    /// Returns whether there are any.
+    #[inline]
+    pub(crate) fn begin_walk(&mut self, span: Span, lane: Lane) -> bool {
+        self.armed.begin_walk(span, lane)
+    }
+
+    /// The walk's next item. Items may come and go between steps.
+    #[inline]
+    pub(crate) fn step(&mut self) -> Option<Entry<'_, G, T>> {
+        let interval = self.armed.step()?;
+        // SAFETY: By the invariants the interval starts the value of one of our items' nodes.
+        let node = unsafe { interval.byte_sub(offset_of!(ItemNode<T>, value)) };
+        let node = node.cast::<ItemNode<T>>();
+        // SAFETY: As above.
+        let place = unsafe { (*node.as_ptr()).value.place };
+        let group = self.group(place % GROUPS)?;
+        // INVARIANT: By ours, that is the group which holds it.
+        Some(Entry { group, node })
+    }
+}
+
+/// A group in an index.
 ///
 /// # Invariants
 ///
-/// - `by_key` owns `len` nodes, each from a `Boxed`. `by_span` and the queue link only those.
-/// - A node is in `by_span` unless it is marked [`NOT_IN_TREE`].
-/// - The queue runs from `front` to `back` with null ends. Other nodes have null queue links.
-/// - No armed item overlaps `gap`.
-pub(crate) struct Index<T> {
-    by_key: tree::rb_root,
-    by_span: tree::rb_root_cached,
-    gap: Span,
-    front: *mut Node<T>,
-    back: *mut Node<T>,
-    len: usize,
-    queued: usize,
-    _owns: PhantomData<T>,
+/// `members` has the key `id` in the index that `armed` is part of.
+pub(crate) struct Group<'a, G, T> {
+    members: &'a mut Members<G, T>,
+    armed: &'a mut Intervals,
+    id: u16,
 }
 
-// SAFETY: It owns its nodes, and so its values, which are `Send`.
-unsafe impl<T: Send> Send for Index<T> {}
+impl<G, T> Group<'_, G, T> {
+    pub(crate) fn id(&self) -> u16 {
+        self.id
+    }
 
-impl<T> Index<T> {
-    pub(crate) fn new() -> Self {
-        // INVARIANT: There are no nodes.
-        Self {
-            by_key: Default::default(),
-            by_span: Default::default(),
-            gap: Span::default(),
-            front: null_mut(),
-            back: null_mut(),
-            len: 0,
-            queued: 0,
-            _owns: PhantomData,
-        }
+    pub(crate) fn value(&mut self) -> &mut G {
+        &mut self.members.value
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.len
+        self.members.items.len()
     }
 
     pub(crate) fn queued(&self) -> usize {
-        self.queued
+        self.members.queued
+    }
+
+    /// The lowest key in use that is not below `least`.
+    pub(crate) fn first_key(&self, least: u64) -> Option<u64> {
+        self.members.items.first_key(least)
     }
 
     /// Adds the item, neither armed nor queued. Gives it back if its key is in use.
-    pub(crate) fn insert(&mut self, item: Item<T>) -> Result<Entry<'_, T>, Item<T>> {
-        let Err((parent, link)) = self.search(item.0.key) else {
-            return Err(item);
-        };
-        let node = Boxed::into_raw(item.0);
-        // SAFETY: `search` found this empty link of `parent`, and the tree has not changed since.
-        // INVARIANT: The tree owns the node now. As an `Item`, it was neither armed nor queued.
-        unsafe {
-            tree::rb_link_node(&raw mut (*node).by_key, parent, link);
-            tree::rb_insert_color(&raw mut (*node).by_key, &mut self.by_key);
-        }
-        self.len += 1;
-        Ok(Entry { index: self, node })
+    pub(crate) fn insert(&mut self, item: Item<T>) -> Result<Entry<'_, G, T>, Item<T>> {
+        let node = self.members.items.link(item.0).map_err(Item)?;
+        // SAFETY: We own the node now, and nothing borrows it.
+        unsafe { (*node.as_ptr()).value.place = self.id };
+        Ok(self.entry(node))
     }
 
-    pub(crate) fn get(&mut self, key: u64) -> Option<Entry<'_, T>> {
-        let node = self.search(key).ok()?;
-        Some(Entry { index: self, node })
+    pub(crate) fn get(&mut self, key: u64) -> Option<Entry<'_, G, T>> {
+        let node = self.members.items.find(key)?;
+        Some(self.entry(node))
     }
 
     /// The item at the front of the queue.
-    pub(crate) fn front(&mut self) -> Option<Entry<'_, T>> {
-        let node = self.front;
-        (!node.is_null()).then_some(Entry { index: self, node })
+    pub(crate) fn front(&mut self) -> Option<Entry<'_, G, T>> {
+        let node = NonNull::new(self.members.front)?;
+        Some(self.entry(node))
     }
 
-    /// Whether an armed item overlaps `span`. Constant time while queries stay in one gap.
-    #[inline]
-    pub(crate) fn overlaps(&mut self, span: Span) -> bool {
-        span.start < span.end && !self.gap.contains(span) && !self.find_gap(span)
-    }
-
-    /// Visits each armed item that overlaps `span`.
-    pub(crate) fn for_each_overlap(&mut self, span: Span, mut visit: impl FnMut(Entry<'_, T>)) {
-        if span.start >= span.end {
-            return;
-        }
-        let (start, last) = (span.start as usize, span.end as usize - 1);
-        // SAFETY: By the invariants the tree is valid.
-        let mut next = unsafe { tree::interval_tree_iter_first(&mut self.by_span, start, last) };
-        while !next.is_null() {
-            let node = next.cast();
-            // SAFETY: `next` is in the tree. Its successor stays there during the visit, because
-            // an entry can take only its own node out.
-            next = unsafe { tree::interval_tree_iter_next(next, start, last) };
-            visit(Entry { index: self, node });
-        }
-    }
-
-    /// Returns the node with `key`, or else the parent and the empty link where it belongs.
-    fn search(
-        &mut self,
-        key: u64,
-    ) -> Result<*mut Node<T>, (*mut tree::rb_node, *mut *mut tree::rb_node)> {
-        let mut parent = null_mut();
-        let mut link = &raw mut self.by_key.rb_node;
-        // SAFETY: `link` is the root's or a node's, and by the invariants leads to a node or null.
-        unsafe {
-            while !(*link).is_null() {
-                parent = *link;
-                let node = Node::<T>::from_key_link(parent);
-                link = match key.cmp(&(*node).key) {
-                    Ordering::Less => &raw mut (*parent).rb_left,
-                    Ordering::Greater => &raw mut (*parent).rb_right,
-                    Ordering::Equal => return Ok(node),
-                };
-            }
-        }
-        Err((parent, link))
-    }
-
-    /// If no armed item overlaps `span`, remembers the whole gap around it and returns true.
-    fn find_gap(&mut self, span: Span) -> bool {
-        type Interval = tree::interval_tree_node;
-        let mut gap = Span {
-            start: 0,
-            end: u64::MAX,
+    /// Each caller passes one of this group's items.
+    fn entry(&mut self, node: NonNull<ItemNode<T>>) -> Entry<'_, G, T> {
+        let group = Group {
+            members: self.members,
+            armed: self.armed,
+            id: self.id,
         };
-        let mut link = self.by_span.rb_root.rb_node;
-        // SAFETY: By the invariants each link is null or starts a live node.
-        while let Some(node) = unsafe { link.cast::<Interval>().as_ref() } {
-            if node.start as u64 >= span.end {
-                gap.end = node.start as u64;
-                link = node.rb.rb_left;
-                continue;
-            }
-            // This node and its left subtree start before the span ends, so they overlap it
-            // unless they all end before it starts.
-            // SAFETY: As above.
-            let left = unsafe { node.rb.rb_left.cast::<Interval>().as_ref() };
-            let last = left.map_or(node.last, |left| left.__subtree_last.max(node.last)) as u64;
-            if last >= span.start {
-                return false;
-            }
-            gap.start = gap.start.max(last + 1);
-            link = node.rb.rb_right;
-        }
-        // INVARIANT: Every armed item ends by `gap.start` or starts at `gap.end` or later.
-        self.gap = gap;
-        true
-    }
-}
-
-impl<T> Drop for Index<T> {
-    /// May sleep, since there can be millions of items.
-    fn drop(&mut self) {
-        // SAFETY: By the invariants the tree is valid.
-        let mut next = unsafe { tree::rb_first_postorder(&self.by_key) };
-        while !next.is_null() {
-            let node = Node::<T>::from_key_link(next);
-            // SAFETY: `next` is live, and a post-order walk never returns to a node it has left.
-            next = unsafe { tree::rb_next_postorder(next) };
-            // SAFETY: The tree owned this box, and is not used again.
-            drop(unsafe { Boxed::from_raw(node) });
-            yield_cpu();
-        }
+        Entry { group, node }
     }
 }
 
@@ -254,16 +251,21 @@ impl<T> Drop for Index<T> {
 ///
 /// # Invariants
 ///
-/// `index` owns `node`.
-pub(crate) struct Entry<'a, T> {
-    index: &'a mut Index<T>,
-    node: *mut Node<T>,
+/// `group` holds `node`. Borrowing the group excludes every other use of the node.
+pub(crate) struct Entry<'a, G, T> {
+    group: Group<'a, G, T>,
+    node: NonNull<ItemNode<T>>,
 }
 
-impl<T> Entry<'_, T> {
-    fn node(&self) -> &Node<T> {
-        // SAFETY: The node is live, and only changes through `index`, which we have borrowed.
-        unsafe { &*self.node }
+impl<'a, G, T> Entry<'a, G, T> {
+    fn node(&self) -> &ItemNode<T> {
+        // SAFETY: By the invariants the node is live, and only we can change it.
+        unsafe { self.node.as_ref() }
+    }
+
+    fn linked(&mut self) -> *mut Linked<T> {
+        // SAFETY: By the invariants the node is live.
+        unsafe { &raw mut (*self.node.as_ptr()).value }
     }
 
     pub(crate) fn key(&self) -> u64 {
@@ -271,47 +273,63 @@ impl<T> Entry<'_, T> {
     }
 
     pub(crate) fn span(&self) -> Span {
+        let interval = &self.node().value.interval;
         Span {
-            start: self.node().by_span.start as u64,
-            end: self.node().by_span.last as u64 + 1,
+            start: interval.start as u64,
+            end: interval.last as u64 + 1,
         }
     }
 
-    pub(crate) fn value(&mut self) -> &mut T {
-        // SAFETY: The node is live, and our borrow of `index` is exclusive.
-        unsafe { &mut (*self.node).value }
+    /// The values of the group and of the item.
+    pub(crate) fn values(&mut self) -> (&mut G, &mut T) {
+        let linked = self.linked();
+        // SAFETY: By the invariants the node is live and ours. It is no part of the group's value.
+        (self.group.value(), unsafe { &mut (*linked).value })
     }
 
-    fn is_armed(&self) -> bool {
-        self.node().by_span.rb.__rb_parent_color != NOT_IN_TREE
+    pub(crate) fn into_group(self) -> Group<'a, G, T> {
+        self.group
     }
 
-    fn is_queued(&self) -> bool {
-        !self.node().previous.is_null() || ptr::eq(self.index.front, self.node)
+    pub(crate) fn lane(&self) -> Option<Lane> {
+        match self.node().value.place & !(GROUPS - 1) {
+            0 => None,
+            IN_FIRST_LANE => Some(Lane::First),
+            _ => Some(Lane::Second),
+        }
     }
 
-    pub(crate) fn arm(&mut self) {
-        if self.is_armed() {
+    /// Arms the item, unless it is armed already.
+    pub(crate) fn arm(&mut self, lane: Lane) {
+        if self.lane().is_some() {
             return;
         }
-        let (span, gap) = (self.span(), &mut self.index.gap);
-        if span.start < gap.end && gap.start < span.end {
-            // INVARIANT: Nothing overlaps an empty gap.
-            *gap = Span::default();
+        let linked = self.linked();
+        // SAFETY: The node is live, and by the index's invariants in no lane. It never moves, and
+        // `remove` disarms it before it can be freed, unless the trees are dropped with it.
+        unsafe {
+            (*linked).place |= match lane {
+                Lane::First => IN_FIRST_LANE,
+                Lane::Second => IN_SECOND_LANE,
+            };
+            self.group.armed.insert(linked.cast(), lane);
         }
-        // SAFETY: The node is live, and not in the tree. Linking it overwrites the mark.
-        unsafe { tree::interval_tree_insert(self.node.cast(), &mut self.index.by_span) };
     }
 
     pub(crate) fn disarm(&mut self) {
-        if !self.is_armed() {
+        let Some(lane) = self.lane() else {
             return;
-        }
-        // SAFETY: The node is live, and in this tree.
+        };
+        let linked = self.linked();
+        // SAFETY: The node is live, and by the index's invariants in that lane.
         unsafe {
-            tree::interval_tree_remove(self.node.cast(), &mut self.index.by_span);
-            (*self.node).by_span.rb.__rb_parent_color = NOT_IN_TREE;
+            self.group.armed.remove(linked.cast(), lane);
+            (*linked).place %= GROUPS;
         }
+    }
+
+    fn is_queued(&self) -> bool {
+        !self.node().value.previous.is_null() || self.group.members.front == self.node.as_ptr()
     }
 
     /// Joins the back of the queue, unless it is queued already.
@@ -319,45 +337,47 @@ impl<T> Entry<'_, T> {
         if self.is_queued() {
             return;
         }
-        let back = core::mem::replace(&mut self.index.back, self.node);
+        let (node, linked) = (self.node.as_ptr(), self.linked());
+        let members = &mut *self.group.members;
+        let back = replace(&mut members.back, node);
         // SAFETY: The node is live, `back` is null or another live node, and nothing borrows them.
         unsafe {
-            (*self.node).previous = back;
+            (*linked).previous = back;
             *back
                 .as_mut()
-                .map_or(&mut self.index.front, |back| &mut back.next) = self.node;
+                .map_or(&mut members.front, |back| &mut back.value.next) = node;
         }
-        self.index.queued += 1;
+        members.queued += 1;
     }
 
     pub(crate) fn dequeue(&mut self) {
         if !self.is_queued() {
             return;
         }
+        let linked = self.linked();
+        let members = &mut *self.group.members;
         // SAFETY: The node is live, its neighbours are null or other live nodes, and nothing
         // borrows them.
         unsafe {
-            let previous = core::mem::replace(&mut (*self.node).previous, null_mut());
-            let next = core::mem::replace(&mut (*self.node).next, null_mut());
+            let previous = replace(&mut (*linked).previous, null_mut());
+            let next = replace(&mut (*linked).next, null_mut());
             *previous
                 .as_mut()
-                .map_or(&mut self.index.front, |node| &mut node.next) = next;
+                .map_or(&mut members.front, |node| &mut node.value.next) = next;
             *next
                 .as_mut()
-                .map_or(&mut self.index.back, |node| &mut node.previous) = previous;
+                .map_or(&mut members.back, |node| &mut node.value.previous) = previous;
         }
-        self.index.queued -= 1;
+        members.queued -= 1;
     }
 
     pub(crate) fn remove(mut self) -> Item<T> {
         self.disarm();
         self.dequeue();
-        self.index.len -= 1;
-        // SAFETY: The node is in this tree, which owned its box. No other link to it is left.
+        // SAFETY: By the invariants the node is in this map.
+        let mut loose = unsafe { self.group.members.items.unlink(self.node) };
+        loose.value().place = 0;
         // INVARIANT: Disarmed and dequeued just above.
-        unsafe {
-            tree::rb_erase(&raw mut (*self.node).by_key, &mut self.index.by_key);
-            Item(Boxed::from_raw(self.node))
-        }
+        Item(loose)
     }
 }

@@ -11,6 +11,38 @@ use crate::protocol::event::Span;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct SpaceId(pub(super) usize);
 
+impl SpaceId {
+    /// A kernel address, so it must not reach userspace.
+    pub(crate) fn key(self) -> u64 {
+        self.0 as u64
+    }
+}
+
+/// Shows that this thread holds the mapping lock of an address space, for writing.
+pub(crate) struct MappingLock(SpaceId, PhantomData<*mut ()>);
+
+impl MappingLock {
+    /// # Safety
+    ///
+    /// This thread holds that lock for as long as the result lives.
+    pub(super) unsafe fn held(space: SpaceId) -> Self {
+        Self(space, PhantomData)
+    }
+
+    pub(crate) fn space(&self) -> SpaceId {
+        self.0
+    }
+}
+
+/// Who is charged for an allocation.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Payer {
+    /// The caller's cgroup. If that is full, the caller waits for its reclaim.
+    Cgroup,
+    /// Nobody. It is for a few bytes, where no user may be able to cause a wait.
+    Kernel,
+}
+
 /// Who is opening the device. The ids are those of the initial user namespace.
 #[derive(Clone, Copy)]
 pub(crate) struct Opener {
@@ -59,7 +91,6 @@ pub(crate) trait Operations: Pager + Send + Sized {
 /// What a caller of `mmap` asks for.
 #[derive(Clone, Copy)]
 pub(crate) struct MapRequest {
-    pub(crate) space: SpaceId,
     /// In pages, from the start of the file.
     pub(crate) offset: usize,
     pub(crate) bytes: usize,
@@ -98,8 +129,8 @@ impl SharedPage<'_> {
 
 /// Backs the mappings of one file. Offsets count pages from the start of the file.
 pub(crate) trait Pager: Sync {
-    /// Checks a new mapping. The caller holds its address space's lock for writing.
-    fn mmap(&self, request: MapRequest) -> Result<MapRights>;
+    /// Checks a new mapping in the address space of `lock`.
+    fn mmap(&self, request: MapRequest, lock: &MappingLock) -> Result<MapRights>;
 
     /// A mapping that starts at `offset` was made, by `mmap` or by a copy, move or split.
     fn mapped(&self, offset: usize);
@@ -125,12 +156,23 @@ pub(crate) enum Change {
     Unknown,
 }
 
+/// One call of a notifier.
+#[derive(Clone, Copy)]
+pub(crate) struct Invalidation {
+    pub(crate) span: Span,
+    pub(crate) change: Change,
+    /// There is one call before the page tables change, and another afterwards.
+    pub(crate) is_start: bool,
+    /// Only the OOM reaper's calls may not.
+    pub(crate) may_sleep: bool,
+}
+
 /// Receives an address space's invalidations. The methods run under the memory manager's locks,
-/// and must not sleep.
-pub(crate) trait Listener: Send + Sync {
-    /// Called before the page tables change, and again afterwards.
-    fn invalidate(&self, span: Span, change: Change);
+/// and perhaps in reclaim, so they must not allocate.
+pub(crate) trait Listener: Send + Sync + 'static {
+    fn invalidate(&self, call: Invalidation);
 
     /// Called, perhaps more than once, if the address space dies before the notifier is dropped.
+    /// May sleep.
     fn release(&self);
 }

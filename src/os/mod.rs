@@ -5,7 +5,7 @@
 //! There are two back ends, which export the same names. `rust` is built on the `kernel` crate.
 //! `portable` is for kernels without one: it is compiled ahead of time, and reaches the kernel
 //! through C glue that each node compiles. Both call the rest of the module only through the traits
-//! in `interface`. `index`, `shared` and `user` are written once, on top of either.
+//! in `interface`. The other files here are written once, on top of either.
 
 #[cfg(not(portable))]
 #[path = "rust/mod.rs"]
@@ -16,15 +16,18 @@ mod backend;
 pub(crate) mod error;
 pub(crate) mod index;
 pub(crate) mod interface;
+mod intervals;
+pub(crate) mod map;
 pub(crate) mod shared;
 pub(crate) mod user;
 
 #[cfg(not(portable))]
 pub(crate) use backend::parameter;
 pub(crate) use backend::{
-    current_address_space, fatal_signal_pending, lock_class, protection_replaces_pages,
-    total_ram_pages, untagged, yield_cpu, Arc, Array, LockClass, Mutex, Native, Notifier,
-    Registration, SetOnce, SpinLock, SpinLockGuard, Waiters, Word32, Word64, PAGE_SIZE,
+    await_callbacks, current_address_space, fatal_signal_pending, lock_class,
+    protection_replaces_pages, total_ram_pages, untagged, yield_cpu, AddressSpace, Arc, Array,
+    LockClass, Mutex, Native, Notifier, Registration, SetOnce, SpinLock, SpinLockGuard, Waiters,
+    Word32, Word64, PAGE_SIZE,
 };
 #[cfg(portable)]
 pub(crate) use backend::{entry, entry_points, LockKey};

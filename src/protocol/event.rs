@@ -4,9 +4,17 @@
 
 use crate::uapi;
 
-const HINT: u16 = uapi::UMMUNOTIFY_EVENT_FLAG_HINT as u16;
-const MERGED: u16 = uapi::UMMUNOTIFY_EVENT_FLAG_MERGED as u16;
-const CAUSES: u16 = uapi::UMMUNOTIFY_CAUSE_MASK as u16;
+const HINT: u8 = uapi::UMMUNOTIFY_EVENT_FLAG_HINT as u8;
+const MERGED: u8 = uapi::UMMUNOTIFY_EVENT_FLAG_MERGED as u8;
+const CAUSES: u8 = !(HINT | MERGED);
+
+/// A report keeps an event's flags in one byte, with the causes this many bits lower.
+const CAUSE_SHIFT: u32 = 6;
+
+const fn packed(cause: u32) -> u8 {
+    assert!(cause >> CAUSE_SHIFT <= CAUSES as u32);
+    (cause >> CAUSE_SHIFT) as u8
+}
 
 /// The addresses `start..end`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -16,6 +24,11 @@ pub(crate) struct Span {
 }
 
 impl Span {
+    pub(crate) const EVERYTHING: Self = Self {
+        start: 0,
+        end: u64::MAX,
+    };
+
     pub(crate) fn contains(self, other: Self) -> bool {
         self.start <= other.start && other.end <= self.end
     }
@@ -37,14 +50,14 @@ impl Span {
 
 /// Why a range was invalidated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u16)]
+#[repr(u8)]
 pub(crate) enum Cause {
-    Unmapped = uapi::UMMUNOTIFY_CAUSE_UNMAPPED as u16,
-    Cleared = uapi::UMMUNOTIFY_CAUSE_CLEARED as u16,
-    Device = uapi::UMMUNOTIFY_CAUSE_DEVICE as u16,
-    Protection = uapi::UMMUNOTIFY_CAUSE_PROTECTION as u16,
-    Gone = uapi::UMMUNOTIFY_CAUSE_GONE as u16,
-    Other = uapi::UMMUNOTIFY_CAUSE_OTHER as u16,
+    Unmapped = packed(uapi::UMMUNOTIFY_CAUSE_UNMAPPED),
+    Cleared = packed(uapi::UMMUNOTIFY_CAUSE_CLEARED),
+    Device = packed(uapi::UMMUNOTIFY_CAUSE_DEVICE),
+    Protection = packed(uapi::UMMUNOTIFY_CAUSE_PROTECTION),
+    Gone = packed(uapi::UMMUNOTIFY_CAUSE_GONE),
+    Other = packed(uapi::UMMUNOTIFY_CAUSE_OTHER),
 }
 
 /// Which rules a watch follows.
@@ -61,7 +74,7 @@ pub(crate) enum Kind {
 #[repr(C, packed)]
 pub(crate) struct Report {
     hint: Span,
-    flags: u16,
+    flags: u8,
 }
 
 impl Report {
@@ -71,7 +84,7 @@ impl Report {
             hint: changed.intersection(watched),
             flags: match kind {
                 Kind::Classic => HINT,
-                Kind::Extended | Kind::OneShot => HINT | cause as u16,
+                Kind::Extended | Kind::OneShot => HINT | cause as u8,
             },
         }
     }
@@ -95,10 +108,24 @@ impl Report {
         }
     }
 
+    /// A report that covers this one, and that [condemns](Self::condemns) `watched`.
+    pub(crate) fn widened(self, kind: Kind, watched: Span) -> Self {
+        // Whatever happens to the watch from now on goes unseen, and may be more than protection.
+        let cause = match self.flags & CAUSES == Cause::Protection as u8 {
+            true => Cause::Other as u8,
+            false => 0,
+        };
+        let whole = Self {
+            hint: watched,
+            flags: cause,
+        };
+        self.merge(whole, kind, watched)
+    }
+
     /// Whether the report already tells its reader to drop all of `watched`. A reader may pass
     /// over a mere change of protection, so that alone condemns nothing.
     pub(crate) fn condemns(self, watched: Span) -> bool {
-        self.hint().contains(watched) && self.flags & CAUSES != Cause::Protection as u16
+        self.hint().contains(watched) && self.flags & CAUSES != Cause::Protection as u8
     }
 
     pub(crate) fn hint(self) -> Span {
@@ -106,7 +133,7 @@ impl Report {
     }
 
     pub(crate) fn flags(self) -> u32 {
-        self.flags.into()
+        u32::from(self.flags & !CAUSES) | u32::from(self.flags & CAUSES) << CAUSE_SHIFT
     }
 }
 

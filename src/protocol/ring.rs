@@ -93,9 +93,10 @@ pub(crate) enum Merge {
 ///
 /// `tail <= head <= tail + slots.len()`, whatever userspace stores.
 pub(crate) struct Ring<M, S> {
-    memory: M,
     /// A private copy of the records; zero or a power of two of them.
     slots: S,
+    /// After the copy, so that it is dropped later and can hold what pays for both.
+    memory: M,
     head: u64,
     tail: u64,
     /// Mappings of the consumer page. With none, `read()` is the consumer.

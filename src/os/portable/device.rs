@@ -11,7 +11,7 @@ use super::{
 };
 use crate::os::{
     error::{Error, Result},
-    interface::Operations,
+    interface::{Operations, Payer},
 };
 
 /// The one type of file that the glue's calls reach.
@@ -36,7 +36,7 @@ unsafe impl<T: ExportedFile> Send for Registration<T> {}
 
 impl<T: ExportedFile> Registration<T> {
     pub(crate) fn new(name: &'static CStr, mode: u16, device: T::Device) -> Result<Self> {
-        let device = boxed(device)?;
+        let device = boxed(device, Payer::Kernel)?;
         let (shared, mut raw) = (ptr::from_ref(&*device).cast(), ptr::null_mut());
         // SAFETY: The name is static. The device is of the type that `umn_rust_open` expects, and
         // on success `drop` deregisters it before it is freed.

@@ -4,7 +4,7 @@
 //!
 //! Each is generic here, and [`entry_points`] exports it for the module's own types. In all of
 //! them, a `file` is a pointer from [`open`] that has not been closed, and a `listener` is one that
-//! a `Notifier` attached and has not detached.
+//! a `Notifier` attached and that has not been freed.
 
 use core::{
     ffi::{c_int, c_void},
@@ -20,7 +20,10 @@ use super::{
 use crate::{
     os::{
         error::{Error, Result},
-        interface::{Change, Destination, MapRequest, Opener, Readiness, SpaceId},
+        interface::{
+            Change, Destination, Invalidation, MapRequest, MappingLock, Opener, Payer, Readiness,
+            SpaceId,
+        },
     },
     protocol::event::Span,
 };
@@ -70,12 +73,10 @@ macro_rules! entry_points {
                     = entry::unmapped::<$file>(&*file.cast(), offset);
                 umn_rust_page(file: *const c_void, offset: u64) -> *mut c_void
                     = entry::page::<$file>(&*file.cast(), offset);
-                umn_rust_invalidate(
-                    listener: *const c_void,
-                    start: u64,
-                    end: u64,
-                    change: sys::umn_change
-                ) = entry::invalidate::<$listener>(&*listener.cast(), start, end, change);
+                umn_rust_invalidate(listener: *const c_void, call: *const sys::umn_invalidation)
+                    = entry::invalidate::<$listener>(&*listener.cast(), &*call);
+                umn_rust_free_listener(listener: *mut c_void)
+                    = entry::destroy::<$listener>(listener);
                 umn_rust_release(listener: *const c_void)
                     = entry::release::<$listener>(&*listener.cast());
             }
@@ -112,15 +113,19 @@ fn status(result: Result) -> c_int {
 ///
 /// `out` is valid for writes.
 pub(crate) unsafe fn hand_over<T: Send>(value: Result<T>, out: *mut *mut c_void) -> c_int {
-    status(value.and_then(boxed).map(|value| {
-        // SAFETY: The caller vouches for `out`.
-        unsafe { out.write(Boxed::into_raw(value).cast()) }
-    }))
+    status(
+        value
+            .and_then(|value| boxed(value, Payer::Kernel))
+            .map(|value| {
+                // SAFETY: The caller vouches for `out`.
+                unsafe { out.write(Boxed::into_raw(value).cast()) }
+            }),
+    )
 }
 
 /// # Safety
 ///
-/// [`hand_over`] gave `value` for a `T`, and nothing uses it from now on.
+/// `value` is the address of a boxed `T`, and nothing uses it from now on.
 pub(crate) unsafe fn destroy<T>(value: *mut c_void) {
     // SAFETY: The caller vouches for it.
     drop(unsafe { Boxed::<T>::from_raw(value.cast()) });
@@ -198,13 +203,18 @@ pub(crate) unsafe fn describe<T: ExportedFile>(file: &T, output: *mut sys::seq_f
     file.describe(|name, value| unsafe { sys::umn_describe_line(output, name.as_ptr(), value) });
 }
 
-pub(crate) fn mmap<T: ExportedFile>(file: &T, mapping: &mut sys::umn_mapping) -> c_int {
-    let rights = file.mmap(MapRequest {
-        space: SpaceId(mapping.space as usize),
+/// # Safety
+///
+/// The caller holds the mapping lock of `mapping.space` for writing.
+pub(crate) unsafe fn mmap<T: ExportedFile>(file: &T, mapping: &mut sys::umn_mapping) -> c_int {
+    let request = MapRequest {
         offset: mapping.offset as usize,
         bytes: mapping.bytes as usize,
         shared: mapping.shared,
-    });
+    };
+    // SAFETY: The caller vouches for it.
+    let lock = unsafe { MappingLock::held(SpaceId(mapping.space as usize)) };
+    let rights = file.mmap(request, &lock);
     status(rights.map(|rights| {
         (mapping.writable, mapping.inherited) = (rights.writable, rights.inherited);
     }))
@@ -224,13 +234,8 @@ pub(crate) fn page<T: ExportedFile>(file: &T, offset: u64) -> *mut c_void {
     page.map_or(null_mut(), |page| page.start().as_ptr().cast())
 }
 
-pub(crate) fn invalidate<T: ExportedListener>(
-    listener: &T,
-    start: u64,
-    end: u64,
-    change: sys::umn_change,
-) {
-    let change = match change {
+pub(crate) fn invalidate<T: ExportedListener>(listener: &T, call: &sys::umn_invalidation) {
+    let change = match call.change {
         sys::UMN_UNMAP => Change::Unmap,
         sys::UMN_CLEAR => Change::Clear,
         sys::UMN_MAPPING_PROTECTION => Change::MappingProtection,
@@ -238,7 +243,15 @@ pub(crate) fn invalidate<T: ExportedListener>(
         sys::UMN_TO_DEVICE => Change::ToDevice,
         _ => Change::Unknown,
     };
-    listener.invalidate(Span { start, end }, change);
+    listener.invalidate(Invalidation {
+        span: Span {
+            start: call.start,
+            end: call.end,
+        },
+        change,
+        is_start: call.is_start,
+        may_sleep: call.may_sleep,
+    });
 }
 
 pub(crate) fn release<T: ExportedListener>(listener: &T) {

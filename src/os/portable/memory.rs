@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Allocations, all charged to the caller's cgroup, and copies to and from userspace.
+//! Allocations, and copies to and from userspace.
 
 use core::{
     marker::PhantomData,
@@ -14,7 +14,10 @@ use core::{
 };
 
 use super::sys;
-use crate::os::error::{Error, Result, ENOMEM};
+use crate::os::{
+    error::{Error, Result, ENOMEM},
+    interface::Payer,
+};
 
 /// `glue/services.c` checks it against the kernel's.
 pub(crate) const PAGE_SIZE: usize = if cfg!(pages = "64k") {
@@ -41,10 +44,10 @@ unsafe impl<T: Send> Send for Boxed<T> {}
 unsafe impl<T: Sync> Sync for Boxed<T> {}
 
 #[inline]
-pub(crate) fn boxed<T>(value: T) -> Result<Boxed<T>> {
+pub(crate) fn boxed<T>(value: T, payer: Payer) -> Result<Boxed<T>> {
     const { assert!(align_of::<T>() <= ALIGNMENT) };
     // SAFETY: It has no requirement but that the caller may sleep.
-    let room = NonNull::new(unsafe { sys::umn_alloc(size_of::<T>()) });
+    let room = NonNull::new(unsafe { sys::umn_alloc(size_of::<T>(), payer == Payer::Cgroup) });
     let room = room.ok_or(ENOMEM)?.cast::<T>();
     // SAFETY: The new allocation is large enough and aligned.
     unsafe { room.write(value) };
@@ -111,9 +114,9 @@ unsafe impl<T: Send + Sync> Send for Arc<T> {}
 unsafe impl<T: Send + Sync> Sync for Arc<T> {}
 
 impl<T> Arc<T> {
-    pub(crate) fn new(value: T) -> Result<Self> {
+    pub(crate) fn new(value: T, payer: Payer) -> Result<Self> {
         let owners = AtomicUsize::new(1);
-        let counted = ManuallyDrop::new(boxed(Counted { owners, value })?);
+        let counted = ManuallyDrop::new(boxed(Counted { owners, value }, payer)?);
         // INVARIANT: We are the one owner.
         Ok(Self(counted.0, PhantomData))
     }
@@ -150,7 +153,7 @@ impl<T> Drop for Arc<T> {
     }
 }
 
-/// A slice on the heap. Dropping it may sleep.
+/// A slice on the heap, charged to the caller's cgroup. Dropping it may sleep.
 ///
 /// # Invariants
 ///
@@ -205,7 +208,7 @@ impl<T> Drop for Array<T> {
     }
 }
 
-/// Whole pages from `vmalloc`, which start zeroed. Dropping them may sleep.
+/// Whole pages from `vmalloc`, zeroed, and charged to the caller's cgroup. Dropping them may sleep.
 ///
 /// # Invariants
 ///

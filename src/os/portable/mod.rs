@@ -22,11 +22,14 @@ pub(crate) use self::{
     device::Registration,
     entry::entry_points,
     memory::{Arc, Array, PAGE_SIZE},
-    notifier::{protection_replaces_pages, Notifier},
+    notifier::{await_callbacks, protection_replaces_pages, Notifier},
     once::SetOnce,
     sync::{
         lock_class, LockClass, LockKey, Mutex, Native, SpinLock, SpinLockGuard, Word32, Word64,
     },
-    task::{current_address_space, fatal_signal_pending, total_ram_pages, untagged, yield_cpu},
+    task::{
+        current_address_space, fatal_signal_pending, total_ram_pages, untagged, yield_cpu,
+        AddressSpace,
+    },
     waiters::Waiters,
 };

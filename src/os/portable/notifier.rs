@@ -11,7 +11,7 @@ use super::{
 };
 use crate::os::{
     error::{Error, Result, EPERM},
-    interface::{Listener, SpaceId},
+    interface::{Listener, MappingLock, Payer},
 };
 
 /// Whether a pinned page can be copied on write after a change of its protection.
@@ -24,44 +24,46 @@ pub(crate) fn protection_replaces_pages() -> bool {
 ///
 /// # Safety
 ///
-/// `umn_rust_invalidate` and `umn_rust_release` take their listener to be of this type.
+/// The functions from `umn_rust_invalidate` on take their listener to be of this type.
 pub(crate) unsafe trait ExportedListener: Listener {}
+
+/// Waits until the notifier callbacks that are running have returned.
+pub(crate) fn await_callbacks() {
+    // SAFETY: It has no requirement but that the caller may sleep.
+    unsafe { sys::umn_await_callbacks() };
+}
 
 /// A listener that is attached to an address space. It does not keep the pages of that alive.
 ///
+/// Dropping this waits for nothing. The listener is dropped later, where it cannot sleep, and the
+/// module must not be unloaded until then.
+///
 /// # Invariants
 ///
-/// `raw` is attached to `space`, which it keeps from being freed, and points to `listener`.
+/// `raw` has not been put, and owns the box that `listener` points to.
 pub(crate) struct Notifier<T: ExportedListener> {
     raw: *mut sys::umn_notifier,
-    listener: Boxed<T>,
-    space: SpaceId,
+    listener: *const T,
 }
 
-// SAFETY: The listener is `Send`, and any thread may detach.
+// SAFETY: The listener is `Send`, and any thread may put the notifier.
 unsafe impl<T: ExportedListener> Send for Notifier<T> {}
-// SAFETY: A shared reference reaches only the listener, which is `Sync`, and the id.
+// SAFETY: A shared reference reaches only the listener, which is `Sync`.
 unsafe impl<T: ExportedListener> Sync for Notifier<T> {}
 
 impl<T: ExportedListener> Notifier<T> {
-    /// Attaches to the caller's address space. Fails with `EINTR` if any signal is pending.
-    pub(crate) fn new(listener: T) -> Result<Self> {
+    /// Attaches to the caller's address space, whose mapping lock it takes unless that is `held`.
+    /// Fails with `EINTR` if any signal is pending.
+    pub(crate) fn new(listener: T, held: Option<&MappingLock>) -> Result<Self> {
         let space = current_address_space().ok_or(EPERM)?;
-        let listener = boxed(listener)?;
-        let (shared, mut raw) = (ptr::from_ref(&*listener).cast(), ptr::null_mut());
-        // SAFETY: The caller has an address space. The listener is of the type that the callbacks
-        // expect, and on success `drop` detaches it before it is freed.
-        Error::check(unsafe { sys::umn_notifier_attach(shared, &mut raw) })?;
+        let locked = held.is_some_and(|lock| lock.space() == space);
+        let listener = Boxed::into_raw(boxed(listener, Payer::Cgroup)?);
+        let mut raw = ptr::null_mut();
+        // SAFETY: The caller has an address space, and holds its lock if `locked`. The listener is
+        // of the type that the callbacks expect, and we give its box up.
+        Error::check(unsafe { sys::umn_notifier_attach(listener.cast(), locked, &mut raw) })?;
         // INVARIANT: Just attached.
-        Ok(Self {
-            raw,
-            listener,
-            space,
-        })
-    }
-
-    pub(crate) fn space(&self) -> SpaceId {
-        self.space
+        Ok(Self { raw, listener })
     }
 }
 
@@ -69,14 +71,14 @@ impl<T: ExportedListener> Deref for Notifier<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        &self.listener
+        // SAFETY: By the invariants it has not been freed.
+        unsafe { &*self.listener }
     }
 }
 
 impl<T: ExportedListener> Drop for Notifier<T> {
     fn drop(&mut self) {
-        // SAFETY: By the invariant it is attached. The call waits for the callbacks that are
-        // running, so the listener can be freed afterwards.
-        unsafe { sys::umn_notifier_detach(self.raw) };
+        // SAFETY: By the invariants it is ours to put.
+        unsafe { sys::umn_notifier_put(self.raw) };
     }
 }

@@ -6,6 +6,7 @@ use core::{
     cell::UnsafeCell,
     ffi::{c_char, CStr},
     marker::PhantomData,
+    mem::ManuallyDrop,
     ops::{Deref, DerefMut},
     ptr::NonNull,
     sync::atomic::{
@@ -133,8 +134,9 @@ impl<T, R: RawLock> Drop for Lock<T, R> {
 pub(crate) struct Guard<'a, T, R: RawLock>(&'a Lock<T, R>, PhantomData<*mut T>);
 
 impl<T, R: RawLock> Guard<'_, T, R> {
-    pub(super) fn raw(&mut self) -> *mut R {
-        self.0.raw.as_ptr()
+    /// Leaves it to the caller to unlock.
+    pub(super) fn into_raw(self) -> *mut R {
+        ManuallyDrop::new(self).0.raw.as_ptr()
     }
 }
 
@@ -157,7 +159,7 @@ impl<T, R: RawLock> DerefMut for Guard<'_, T, R> {
 impl<T, R: RawLock> Drop for Guard<'_, T, R> {
     fn drop(&mut self) {
         // SAFETY: By the invariants this thread holds the lock.
-        unsafe { R::UNLOCK(self.raw()) };
+        unsafe { R::UNLOCK(self.0.raw.as_ptr()) };
     }
 }
 

@@ -72,8 +72,17 @@ pub const UMN_PAGE_PROTECTION: umn_change = 3;
 pub const UMN_TO_DEVICE: umn_change = 4;
 pub const UMN_UNKNOWN: umn_change = 5;
 pub type umn_change = ::core::ffi::c_uint;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct umn_invalidation {
+    pub start: ::core::ffi::c_ulong,
+    pub end: ::core::ffi::c_ulong,
+    pub change: umn_change,
+    pub is_start: bool,
+    pub may_sleep: bool,
+}
 unsafe extern "C" {
-    pub fn umn_alloc(size: usize) -> *mut ::core::ffi::c_void;
+    pub fn umn_alloc(size: usize, charged: bool) -> *mut ::core::ffi::c_void;
     pub fn umn_free(memory: *mut ::core::ffi::c_void);
     pub fn umn_alloc_array(size: usize) -> *mut ::core::ffi::c_void;
     pub fn umn_free_array(memory: *mut ::core::ffi::c_void);
@@ -101,6 +110,9 @@ unsafe extern "C" {
     pub fn umn_mutex_lock(lock: *mut mutex);
     pub fn umn_mutex_unlock(lock: *mut mutex);
     pub fn umn_current_space() -> ::core::ffi::c_ulong;
+    pub fn umn_space_grab(space: ::core::ffi::c_ulong);
+    pub fn umn_space_drop(space: ::core::ffi::c_ulong);
+    pub fn umn_space_is_alive(space: ::core::ffi::c_ulong) -> bool;
     pub fn umn_untagged(address: ::core::ffi::c_ulong) -> ::core::ffi::c_ulong;
     pub fn umn_total_ram_pages() -> ::core::ffi::c_ulong;
     pub fn umn_fatal_signal_pending() -> bool;
@@ -130,13 +142,17 @@ unsafe extern "C" {
     );
     pub fn umn_waiters_wait(waiters: *mut umn_waiters, lock: *mut spinlock) -> ::core::ffi::c_int;
     pub fn umn_waiters_wake(waiters: *mut umn_waiters, hung_up: bool);
+    pub fn umn_waiters_wake_reader(waiters: *mut umn_waiters);
+    pub fn umn_waiters_get(waiters: *mut umn_waiters);
     pub fn umn_waiters_put(waiters: *mut umn_waiters);
     pub fn umn_protection_replaces_pages() -> bool;
     pub fn umn_notifier_attach(
-        listener: *const ::core::ffi::c_void,
+        listener: *mut ::core::ffi::c_void,
+        mappings_locked: bool,
         attached: *mut *mut umn_notifier,
     ) -> ::core::ffi::c_int;
-    pub fn umn_notifier_detach(attached: *mut umn_notifier);
+    pub fn umn_notifier_put(attached: *mut umn_notifier);
+    pub fn umn_await_callbacks();
     pub fn umn_rust_load(
         watches: ::core::ffi::c_ulong,
         files: ::core::ffi::c_ulong,
@@ -173,11 +189,7 @@ unsafe extern "C" {
         file: *const ::core::ffi::c_void,
         offset: ::core::ffi::c_ulong,
     ) -> *mut ::core::ffi::c_void;
-    pub fn umn_rust_invalidate(
-        listener: *const ::core::ffi::c_void,
-        start: ::core::ffi::c_ulong,
-        end: ::core::ffi::c_ulong,
-        change: umn_change,
-    );
+    pub fn umn_rust_invalidate(listener: *const ::core::ffi::c_void, call: *const umn_invalidation);
     pub fn umn_rust_release(listener: *const ::core::ffi::c_void);
+    pub fn umn_rust_free_listener(listener: *mut ::core::ffi::c_void);
 }

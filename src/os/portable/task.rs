@@ -5,6 +5,40 @@
 use super::sys;
 use crate::os::interface::SpaceId;
 
+/// Keeps an address space's identity, but not its pages.
+///
+/// # Invariants
+///
+/// This owns a reference from `umn_space_grab`.
+pub(crate) struct AddressSpace(SpaceId);
+
+impl AddressSpace {
+    pub(crate) fn current() -> Option<Self> {
+        let space = current_address_space()?;
+        // SAFETY: It is the caller's, so it is live.
+        unsafe { sys::umn_space_grab(space.key()) };
+        // INVARIANT: Just grabbed.
+        Some(Self(space))
+    }
+
+    pub(crate) fn id(&self) -> SpaceId {
+        self.0
+    }
+
+    /// Whether it still has users.
+    pub(crate) fn is_alive(&self) -> bool {
+        // SAFETY: By the invariant we hold it.
+        unsafe { sys::umn_space_is_alive(self.0.key()) }
+    }
+}
+
+impl Drop for AddressSpace {
+    fn drop(&mut self) {
+        // SAFETY: By the invariant the reference is ours.
+        unsafe { sys::umn_space_drop(self.0.key()) };
+    }
+}
+
 /// A kernel thread has none, even while it borrows one.
 pub(crate) fn current_address_space() -> Option<SpaceId> {
     // SAFETY: It only reads the current task.

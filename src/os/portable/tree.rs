@@ -55,15 +55,8 @@ impl Default for rb_root {
 extern "C" {
     pub(crate) fn rb_insert_color(node: *mut rb_node, root: *mut rb_root);
     pub(crate) fn rb_erase(node: *mut rb_node, root: *mut rb_root);
-    pub(crate) fn rb_first_postorder(root: *const rb_root) -> *mut rb_node;
-    pub(crate) fn rb_next_postorder(node: *const rb_node) -> *mut rb_node;
     pub(crate) fn interval_tree_insert(node: *mut interval_tree_node, root: *mut rb_root_cached);
     pub(crate) fn interval_tree_remove(node: *mut interval_tree_node, root: *mut rb_root_cached);
-    pub(crate) fn interval_tree_iter_first(
-        root: *mut rb_root_cached,
-        start: usize,
-        last: usize,
-    ) -> *mut interval_tree_node;
     pub(crate) fn interval_tree_iter_next(
         node: *mut interval_tree_node,
         start: usize,

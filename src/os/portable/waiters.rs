@@ -23,17 +23,31 @@ impl Waiters {
         Self(raw)
     }
 
-    /// Sleeps, without the lock, until woken. Fails with `ERESTARTSYS` if a signal is pending.
-    pub(crate) fn wait<T>(&self, guard: &mut SpinLockGuard<'_, T>) -> Result {
-        // SAFETY: By the invariant the waiters are live. The guard shows that we hold the lock,
-        // which we hold again on return, and nothing borrows its value meanwhile.
-        Error::check(unsafe { sys::umn_waiters_wait(self.0, guard.raw()) })
+    /// Unlocks, and sleeps until woken. Fails with `ERESTARTSYS` if a signal is pending.
+    pub(crate) fn wait<T>(&self, guard: SpinLockGuard<'_, T>) -> Result {
+        // SAFETY: By the invariant the waiters are live. We hold the lock, and hand it over.
+        Error::check(unsafe { sys::umn_waiters_wait(self.0, guard.into_raw()) })
     }
 
-    /// Tells everyone to look again. Does not sleep.
+    /// Wakes one thread in [`Self::wait`], and all that poll. Does not sleep.
+    pub(crate) fn wake_reader(&self) {
+        // SAFETY: By the invariant the waiters are live.
+        unsafe { sys::umn_waiters_wake_reader(self.0) };
+    }
+
+    /// As [`Self::wake_reader`], and sends `SIGIO` too.
     pub(crate) fn wake(&self, hung_up: bool) {
         // SAFETY: By the invariant the waiters are live.
         unsafe { sys::umn_waiters_wake(self.0, hung_up) };
+    }
+}
+
+impl Clone for Waiters {
+    fn clone(&self) -> Self {
+        // SAFETY: By the invariant the waiters are live.
+        unsafe { sys::umn_waiters_get(self.0) };
+        // INVARIANT: Just taken.
+        Self(self.0)
     }
 }
 

@@ -16,14 +16,13 @@ use kernel::{
     seq_file::SeqFile,
     seq_print,
     str::CStrExt,
-    sync::poll::PollTable,
     types::Opaque,
 };
 
 use super::{memory::boxed, task::namespace_owner, vma, waiters::Waiters};
 use crate::os::{
     error::{Error, Result, EFAULT},
-    interface::{Destination, Opener, Operations, Readiness},
+    interface::{Destination, Opener, Operations, Payer, Readiness},
 };
 
 /// Missing from the bindings. It equals the user-visible `RWF_NOWAIT`, so it cannot change.
@@ -130,11 +129,15 @@ impl<T: Operations<Waiters = Waiters>> Vtable<T> {
             namespace_owner: namespace_owner(file.cred()),
             read_write: file.flags() & flags::O_ACCMODE == flags::O_RDWR,
         };
-        let (waiters, same_waiters) = Waiters::pair()?;
-        boxed(Opened {
-            operations: T::open(device, opener, same_waiters)?,
-            waiters,
-        })
+        let waiters = Waiters::new()?;
+        let operations = T::open(device, opener, waiters.clone())?;
+        boxed(
+            Opened {
+                operations,
+                waiters,
+            },
+            Payer::Kernel,
+        )
     }
 
     /// # Safety
@@ -205,9 +208,8 @@ impl<T: Operations<Waiters = Waiters>> Vtable<T> {
     ) -> bindings::__poll_t {
         // SAFETY: The VFS holds the open file during the call.
         let (this, file) = unsafe { Self::borrow(file) };
-        // SAFETY: The table is null or valid during the call.
-        let table = unsafe { PollTable::from_raw(table) };
-        this.waiters.poll_wait(file, table);
+        // SAFETY: This is the file's `poll` operation, and it keeps its waiters until `release`.
+        unsafe { this.waiters.poll_wait(file, table) };
         match this.operations.poll() {
             Readiness::Idle => 0,
             Readiness::Readable => bindings::POLLIN | bindings::POLLRDNORM,

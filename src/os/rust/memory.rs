@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Allocations, all charged to the caller's cgroup, and copies to and from userspace.
+//! Allocations, and copies to and from userspace.
 
 use core::{
     alloc::Layout,
@@ -10,25 +10,36 @@ use core::{
 };
 
 use kernel::{
-    alloc::{allocator::Vmalloc, flags::*, Allocator, KBox, KVVec, NumaNode},
+    alloc::{allocator::Vmalloc, flags::*, Allocator, Flags, KBox, KVVec, NumaNode},
     page::PAGE_SIZE,
     uaccess::{UserPtr, UserSlice},
 };
 
-use crate::os::error::{Result, ENOMEM};
+use crate::os::{
+    error::{Result, ENOMEM},
+    interface::Payer,
+};
+
+fn flags(payer: Payer) -> Flags {
+    match payer {
+        Payer::Cgroup => GFP_KERNEL_ACCOUNT,
+        Payer::Kernel => GFP_KERNEL,
+    }
+}
 
 pub(crate) type Boxed<T> = KBox<T>;
 
-pub(crate) fn boxed<T>(value: T) -> Result<Boxed<T>> {
-    Ok(KBox::new(value, GFP_KERNEL_ACCOUNT)?)
+#[inline]
+pub(crate) fn boxed<T>(value: T, payer: Payer) -> Result<Boxed<T>> {
+    Ok(KBox::new(value, flags(payer))?)
 }
 
 /// A value with several owners.
 pub(crate) struct Arc<T>(kernel::sync::Arc<T>);
 
 impl<T> Arc<T> {
-    pub(crate) fn new(value: T) -> Result<Self> {
-        Ok(Self(kernel::sync::Arc::new(value, GFP_KERNEL_ACCOUNT)?))
+    pub(crate) fn new(value: T, payer: Payer) -> Result<Self> {
+        Ok(Self(kernel::sync::Arc::new(value, flags(payer))?))
     }
 }
 
@@ -46,7 +57,7 @@ impl<T> Deref for Arc<T> {
     }
 }
 
-/// A slice on the heap. Dropping it may sleep.
+/// A slice on the heap, charged to the caller's cgroup. Dropping it may sleep.
 pub(crate) struct Array<T>(KVVec<T>);
 
 impl<T> Array<T> {
@@ -73,7 +84,7 @@ impl<T> DerefMut for Array<T> {
     }
 }
 
-/// Whole pages from `vmalloc`, which start zeroed. Dropping them may sleep.
+/// Whole pages from `vmalloc`, zeroed, and charged to the caller's cgroup. Dropping them may sleep.
 ///
 /// # Invariants
 ///

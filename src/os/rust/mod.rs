@@ -18,9 +18,9 @@ pub(crate) use self::{
     compat::parameter,
     device::Registration,
     memory::{Arc, Array},
-    notifier::{protection_replaces_pages, Notifier},
+    notifier::{await_callbacks, protection_replaces_pages, Notifier},
     sync::{lock_class, LockClass, Mutex, Native, SpinLock, SpinLockGuard, Word32, Word64},
-    task::{current_address_space, fatal_signal_pending, total_ram_pages, untagged},
+    task::{current_address_space, fatal_signal_pending, total_ram_pages, untagged, AddressSpace},
     waiters::Waiters,
 };
 use crate::os::error::Error;
@@ -28,9 +28,8 @@ use crate::os::error::Error;
 /// The kernel's red-black and interval trees.
 pub(super) mod tree {
     pub(crate) use kernel::bindings::{
-        interval_tree_insert, interval_tree_iter_first, interval_tree_iter_next,
-        interval_tree_node, interval_tree_remove, rb_erase, rb_first_postorder, rb_insert_color,
-        rb_link_node, rb_next_postorder, rb_node, rb_root, rb_root_cached,
+        interval_tree_insert, interval_tree_iter_next, interval_tree_node, interval_tree_remove,
+        rb_erase, rb_insert_color, rb_link_node, rb_node, rb_root, rb_root_cached,
     };
 }
 

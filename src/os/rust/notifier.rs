@@ -4,25 +4,15 @@
 //!
 //! C header: `include/linux/mmu_notifier.h`
 
-use core::{ops::Deref, pin::Pin};
+use core::ops::Deref;
 
-use kernel::{
-    alloc::{flags::GFP_KERNEL_ACCOUNT, KBox},
-    bindings, current,
-    ffi::c_int,
-    mm::Mm,
-    sync::{
-        aref::ARef,
-        atomic::{Atomic, Relaxed},
-    },
-    types::Opaque,
-};
+use kernel::{alloc::KBox, bindings, current, ffi::c_int, types::Opaque};
 
-use super::task::id_of;
+use super::{memory::boxed, task::id_of};
 use crate::{
     os::{
         error::{Error, Result, EPERM},
-        interface::{Change, Listener, SpaceId},
+        interface::{Change, Invalidation, Listener, MappingLock, Payer},
     },
     protocol::event::Span,
 };
@@ -50,7 +40,6 @@ fn change(event: bindings::mmu_notifier_event) -> Change {
 struct Subscription<T> {
     /// First, so that its address is that of the whole.
     raw: Opaque<bindings::mmu_notifier>,
-    unregistering: Atomic<bool>,
     listener: T,
 }
 
@@ -59,35 +48,53 @@ impl<T: Listener> Subscription<T> {
         invalidate_range_start: Some(Self::range_start),
         invalidate_range_end: Some(Self::range_end),
         release: Some(Self::release),
+        free_notifier: Some(Self::free),
         ..pin_init::zeroed()
     };
 
     /// # Safety
     ///
-    /// As for [`Self::range_end`].
+    /// `raw` is the field of a live `Self`, and `range` is valid for reads.
+    #[inline(always)]
+    unsafe fn invalidate(
+        raw: *mut bindings::mmu_notifier,
+        range: *const bindings::mmu_notifier_range,
+        is_start: bool,
+    ) {
+        // SAFETY: The caller vouches for both, and `raw` is at offset 0.
+        let (this, range) = unsafe { (&*raw.cast::<Self>(), &*range) };
+        this.listener.invalidate(Invalidation {
+            span: Span {
+                start: range.start as u64,
+                end: range.end as u64,
+            },
+            change: change(range.event),
+            is_start,
+            may_sleep: range.flags & bindings::MMU_NOTIFIER_RANGE_BLOCKABLE != 0,
+        });
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::invalidate`].
     unsafe extern "C" fn range_start(
         raw: *mut bindings::mmu_notifier,
         range: *const bindings::mmu_notifier_range,
     ) -> c_int {
         // SAFETY: The requirements are the same.
-        unsafe { Self::range_end(raw, range) };
+        unsafe { Self::invalidate(raw, range, true) };
         0
     }
 
     /// # Safety
     ///
-    /// `raw` is the field of a live `Self`, and `range` is valid for reads.
+    /// As for [`Self::invalidate`].
     unsafe extern "C" fn range_end(
         raw: *mut bindings::mmu_notifier,
         range: *const bindings::mmu_notifier_range,
     ) {
-        // SAFETY: The caller vouches for both, and `raw` is at offset 0.
-        let (this, range) = unsafe { (&*raw.cast::<Self>(), &*range) };
-        let span = Span {
-            start: range.start as u64,
-            end: range.end as u64,
-        };
-        this.listener.invalidate(span, change(range.event));
+        // SAFETY: The requirements are the same.
+        unsafe { Self::invalidate(raw, range, false) };
     }
 
     /// # Safety
@@ -95,56 +102,61 @@ impl<T: Listener> Subscription<T> {
     /// `raw` is the field of a live `Self`.
     unsafe extern "C" fn release(raw: *mut bindings::mmu_notifier, _: *mut bindings::mm_struct) {
         // SAFETY: The caller vouches for `raw`, which is at offset 0.
-        let this = unsafe { &*raw.cast::<Self>() };
-        if !this.unregistering.load(Relaxed) {
-            this.listener.release();
-        }
+        unsafe { &*raw.cast::<Self>() }.listener.release();
     }
+
+    /// # Safety
+    ///
+    /// `raw` is the field of a `Self` from `KBox::into_raw`, which nothing uses any more.
+    unsafe extern "C" fn free(raw: *mut bindings::mmu_notifier) {
+        // SAFETY: The caller vouches for `raw`, which is at offset 0.
+        drop(unsafe { KBox::from_raw(raw.cast::<Self>()) });
+    }
+}
+
+/// Waits until the notifier callbacks that are running have returned.
+pub(crate) fn await_callbacks() {
+    // SAFETY: It has no requirement but that the caller may sleep.
+    unsafe { bindings::mmu_notifier_synchronize() };
 }
 
 /// A listener that is attached to an address space. It does not keep the pages of that alive.
 ///
+/// Dropping this waits for nothing. The listener is dropped later, where it cannot sleep, and the
+/// module must not be unloaded until then.
+///
 /// # Invariants
 ///
-/// `subscription.raw` was registered with `mm`, and has not been unregistered.
-pub(crate) struct Notifier<T: Listener> {
-    subscription: Pin<KBox<Subscription<T>>>,
-    mm: ARef<Mm>,
-}
+/// The subscription is from `KBox::into_raw`. It was registered, and has not been put.
+pub(crate) struct Notifier<T: Listener>(*mut Subscription<T>);
 
-// SAFETY: The listener is `Send`, and any thread may unregister.
+// SAFETY: The listener is `Send`, and any thread may put the subscription.
 unsafe impl<T: Listener> Send for Notifier<T> {}
-// SAFETY: A shared reference reaches only the listener and `mm`, which are `Sync`.
+// SAFETY: A shared reference reaches only the listener, which is `Sync`.
 unsafe impl<T: Listener> Sync for Notifier<T> {}
 
 impl<T: Listener> Notifier<T> {
-    /// Attaches to the caller's address space. Fails with `EINTR` if any signal is pending.
-    pub(crate) fn new(listener: T) -> Result<Self> {
+    /// Attaches to the caller's address space, whose mapping lock it takes unless that is `held`.
+    /// Fails with `EINTR` if any signal is pending.
+    pub(crate) fn new(listener: T, held: Option<&MappingLock>) -> Result<Self> {
         let task = current!();
         let mm = task.mm().ok_or(EPERM)?;
-        let subscription = Subscription {
-            raw: Opaque::new(bindings::mmu_notifier {
-                ops: Subscription::<T>::OPS,
-                ..pin_init::zeroed()
-            }),
-            unregistering: Atomic::new(false),
-            listener,
+        let raw = Opaque::new(bindings::mmu_notifier {
+            ops: Subscription::<T>::OPS,
+            ..pin_init::zeroed()
+        });
+        let subscription = KBox::into_raw(boxed(Subscription { raw, listener }, Payer::Cgroup)?);
+        let register = match held.is_some_and(|lock| lock.space() == id_of(mm)) {
+            true => bindings::__mmu_notifier_register,
+            false => bindings::mmu_notifier_register,
         };
-        let subscription = KBox::pin(subscription, GFP_KERNEL_ACCOUNT)?;
-        // SAFETY: `mm` has users. The subscription is pinned, its operations match its type, and
-        // on success `drop` unregisters it before it is freed.
-        Error::check(unsafe {
-            bindings::mmu_notifier_register(subscription.raw.get(), mm.as_raw())
-        })?;
+        // SAFETY: `mm` has users, and we hold its lock for the call that needs that. The operations
+        // match the subscription's type, and it stays in place until the last of them frees it.
+        let registered = Error::check(unsafe { register(subscription.cast(), mm.as_raw()) });
+        // SAFETY: After a failure the kernel has kept no pointer to it.
+        registered.inspect_err(|_| unsafe { Subscription::<T>::free(subscription.cast()) })?;
         // INVARIANT: Just registered.
-        Ok(Self {
-            subscription,
-            mm: ARef::from(&**mm),
-        })
-    }
-
-    pub(crate) fn space(&self) -> SpaceId {
-        id_of(&self.mm)
+        Ok(Self(subscription))
     }
 }
 
@@ -152,16 +164,14 @@ impl<T: Listener> Deref for Notifier<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        &self.subscription.listener
+        // SAFETY: By the invariants it has not been freed.
+        unsafe { &(*self.0).listener }
     }
 }
 
 impl<T: Listener> Drop for Notifier<T> {
     fn drop(&mut self) {
-        // Unregistering calls `release` too, although the address space lives on.
-        self.subscription.unregistering.store(true, Relaxed);
-        // SAFETY: By the invariant it is registered with `mm`. The call waits for the callbacks
-        // that are running, so the subscription can be freed afterwards.
-        unsafe { bindings::mmu_notifier_unregister(self.subscription.raw.get(), self.mm.as_raw()) };
+        // SAFETY: By the invariants we own the reference that registering gave.
+        unsafe { bindings::mmu_notifier_put(self.0.cast()) };
     }
 }

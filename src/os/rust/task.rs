@@ -2,7 +2,17 @@
 
 //! Facts about the machine and the current task that C provides as macros and inline functions.
 
-use kernel::{bindings, cred::Credential, current, mm::Mm, task::Task};
+use kernel::{
+    bindings,
+    cred::Credential,
+    current,
+    mm::Mm,
+    sync::{
+        aref::ARef,
+        atomic::{Atomic, Relaxed},
+    },
+    task::Task,
+};
 
 use crate::os::interface::SpaceId;
 
@@ -11,6 +21,27 @@ compile_error!("ummunotify knows the address tags of x86-64 and arm64 only");
 
 pub(super) fn id_of(mm: &Mm) -> SpaceId {
     SpaceId(mm.as_raw().addr())
+}
+
+/// Keeps an address space's identity, but not its pages.
+pub(crate) struct AddressSpace(ARef<Mm>);
+
+impl AddressSpace {
+    pub(crate) fn current() -> Option<Self> {
+        current!().mm().map(|mm| Self(ARef::from(&**mm)))
+    }
+
+    pub(crate) fn id(&self) -> SpaceId {
+        id_of(&self.0)
+    }
+
+    /// Whether it still has users. Taking one, as `mmget_not_zero` does, could leave us the last.
+    pub(crate) fn is_alive(&self) -> bool {
+        // SAFETY: We hold the `mm`, so the field is valid.
+        let users = unsafe { &raw mut (*self.0.as_raw()).__bindgen_anon_1.mm_users.counter };
+        // SAFETY: As above, and as an `atomic_t` it is aligned and only accessed atomically.
+        unsafe { Atomic::<i32>::from_ptr(users) }.load(Relaxed) != 0
+    }
 }
 
 /// A kernel thread has none, even while it borrows one.
@@ -66,6 +97,6 @@ pub(crate) fn fatal_signal_pending() -> bool {
     let signals = unsafe { &raw mut (*Task::current_raw()).pending.signal.sig[0] };
     // SAFETY: As above. Others change the word under `siglock`, by plain aligned stores, which the
     // kernel's memory model lets an atomic load race with, as `__fatal_signal_pending()` does.
-    let signals = unsafe { kernel::sync::atomic::Atomic::<usize>::from_ptr(signals) };
-    signals.load(kernel::sync::atomic::Relaxed) & (1 << (bindings::SIGKILL - 1)) != 0
+    let signals = unsafe { Atomic::<usize>::from_ptr(signals) };
+    signals.load(Relaxed) & (1 << (bindings::SIGKILL - 1)) != 0
 }

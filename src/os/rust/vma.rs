@@ -16,7 +16,7 @@ use kernel::{
 use super::task::id_of;
 use crate::os::{
     error::Result,
-    interface::{MapRequest, Pager},
+    interface::{MapRequest, MappingLock, Pager},
 };
 
 /// Hands a new mapping to `pager`.
@@ -28,12 +28,13 @@ pub(super) unsafe fn attach<T: Pager>(pager: &T, vma: &VmaNew) -> Result {
     let raw = vma.as_ptr();
     // SAFETY: The VMA is live, and nobody else can see it yet.
     let offset = unsafe { (*raw).vm_pgoff };
-    let rights = pager.mmap(MapRequest {
-        space: id_of(vma.mm()),
+    let request = MapRequest {
         offset,
         bytes: vma.end() - vma.start(),
         shared: vma.flags() & flags::SHARED != 0,
-    })?;
+    };
+    // SAFETY: A `VmaNew` exists only during `mmap`, which holds the lock.
+    let rights = pager.mmap(request, &unsafe { MappingLock::held(id_of(vma.mm())) })?;
     if !rights.writable {
         vma.try_clear_maywrite().map_err(|_| EACCES)?;
     }

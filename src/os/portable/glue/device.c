@@ -44,14 +44,23 @@ int umn_waiters_wait(struct umn_waiters *waiters, spinlock_t *lock)
 	spin_unlock(lock);
 	schedule();
 	finish_wait(&waiters->sleeping, &wait);
-	spin_lock(lock);
 	return signal_pending(current) ? -ERESTARTSYS : 0;
+}
+
+void umn_waiters_wake_reader(struct umn_waiters *waiters)
+{
+	wake_up(&waiters->sleeping);
 }
 
 void umn_waiters_wake(struct umn_waiters *waiters, bool hung_up)
 {
-	wake_up_all(&waiters->sleeping);
+	umn_waiters_wake_reader(waiters);
 	kill_fasync(&waiters->signalled, SIGIO, hung_up ? POLL_HUP : POLL_IN);
+}
+
+void umn_waiters_get(struct umn_waiters *waiters)
+{
+	kref_get(&waiters->references);
 }
 
 static void free_waiters(struct kref *references)
@@ -146,7 +155,7 @@ static int file_open(struct inode *inode, struct file *file)
 {
 	/* misc_open() stored this, and holds off misc_deregister() until we return. */
 	struct umn_device *registered = container_of(file->private_data, struct umn_device, misc);
-	struct umn_waiters *waiters = kzalloc(sizeof(*waiters), GFP_KERNEL_ACCOUNT);
+	struct umn_waiters *waiters = kzalloc(sizeof(*waiters), GFP_KERNEL);
 	struct umn_opener opener = opener_of(file);
 	int error;
 
@@ -154,7 +163,7 @@ static int file_open(struct inode *inode, struct file *file)
 		return -ENOMEM;
 	kref_init(&waiters->references);
 	init_waitqueue_head(&waiters->sleeping);
-	kref_get(&waiters->references);
+	umn_waiters_get(waiters);
 	error = umn_rust_open(registered->device, &opener, waiters, &waiters->rust_file);
 	if (error) {
 		umn_waiters_put(waiters);

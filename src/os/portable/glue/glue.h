@@ -61,8 +61,16 @@ enum umn_change {
 	UMN_UNKNOWN,
 };
 
-/* services.c. Memory is charged to the caller's cgroup, and is aligned to 8 bytes at least. */
-void *umn_alloc(size_t size);
+struct umn_invalidation {
+	unsigned long start;
+	unsigned long end;
+	enum umn_change change;
+	bool is_start;
+	bool may_sleep;
+};
+
+/* services.c. Memory is aligned to 8 bytes. All but umn_alloc() always charge the cgroup. */
+void *umn_alloc(size_t size, bool charged);
 void umn_free(void *memory);
 void *umn_alloc_array(size_t size);
 void umn_free_array(void *memory);
@@ -82,6 +90,9 @@ void umn_mutex_unlock(struct mutex *lock);
 
 /* Zero for a kernel thread. */
 unsigned long umn_current_space(void);
+void umn_space_grab(unsigned long space);
+void umn_space_drop(unsigned long space);
+bool umn_space_is_alive(unsigned long space);
 unsigned long umn_untagged(unsigned long address);
 unsigned long umn_total_ram_pages(void);
 bool umn_fatal_signal_pending(void);
@@ -95,15 +106,19 @@ void umn_device_deregister(struct umn_device *registered);
 size_t umn_room(struct iov_iter *buffer);
 int umn_append(struct iov_iter *buffer, const void *bytes, size_t size);
 void umn_describe_line(struct seq_file *output, const char *name, unsigned long value);
-/* The caller holds the lock, which is dropped during the sleep. */
+/* Unlocks the lock, which the caller holds. */
 int umn_waiters_wait(struct umn_waiters *waiters, struct spinlock *lock);
 void umn_waiters_wake(struct umn_waiters *waiters, bool hung_up);
+void umn_waiters_wake_reader(struct umn_waiters *waiters);
+void umn_waiters_get(struct umn_waiters *waiters);
 void umn_waiters_put(struct umn_waiters *waiters);
 
 /* notifier.c */
 bool umn_protection_replaces_pages(void);
-int umn_notifier_attach(const void *listener, struct umn_notifier **attached);
-void umn_notifier_detach(struct umn_notifier *attached);
+/* Ends by calling umn_rust_free_listener(): at once if it fails, and otherwise after the put. */
+int umn_notifier_attach(void *listener, bool mappings_locked, struct umn_notifier **attached);
+void umn_notifier_put(struct umn_notifier *attached);
+void umn_await_callbacks(void);
 
 /* entry.rs: what the glue calls. */
 int umn_rust_load(unsigned long watches, unsigned long files, unsigned long pages, void **module);
@@ -117,13 +132,14 @@ int umn_rust_ioctl(const void *file, unsigned int command, unsigned long argumen
 long umn_rust_read(const void *file, struct iov_iter *buffer, bool may_wait);
 enum umn_readiness umn_rust_poll(const void *file);
 void umn_rust_describe(const void *file, struct seq_file *output);
+/* The caller holds the mapping lock of the mapping's address space, for writing. */
 int umn_rust_mmap(const void *file, struct umn_mapping *mapping);
 void umn_rust_mapped(const void *file, unsigned long offset);
 void umn_rust_unmapped(const void *file, unsigned long offset);
 /* Returns an address from vmalloc, or null. */
 void *umn_rust_page(const void *file, unsigned long offset);
-void umn_rust_invalidate(const void *listener, unsigned long start, unsigned long end,
-			 enum umn_change change);
+void umn_rust_invalidate(const void *listener, const struct umn_invalidation *call);
 void umn_rust_release(const void *listener);
+void umn_rust_free_listener(void *listener);
 
 #endif

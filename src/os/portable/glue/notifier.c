@@ -14,9 +14,7 @@
 
 struct umn_notifier {
 	struct mmu_notifier subscription;
-	struct mm_struct *mm;
-	const void *listener;
-	bool detaching;
+	void *listener;
 };
 
 /*
@@ -63,54 +61,79 @@ static struct umn_notifier *notifier_of(struct mmu_notifier *subscription)
 	return container_of(subscription, struct umn_notifier, subscription);
 }
 
-static void range_end(struct mmu_notifier *subscription, const struct mmu_notifier_range *range)
+static void invalidate(struct mmu_notifier *subscription, const struct mmu_notifier_range *range,
+		       bool is_start)
 {
-	umn_rust_invalidate(notifier_of(subscription)->listener, range->start, range->end,
-			    change_of(range));
+	const struct umn_invalidation call = {
+		.start = range->start,
+		.end = range->end,
+		.change = change_of(range),
+		.is_start = is_start,
+		.may_sleep = mmu_notifier_range_blockable(range),
+	};
+
+	umn_rust_invalidate(notifier_of(subscription)->listener, &call);
 }
 
 static int range_start(struct mmu_notifier *subscription, const struct mmu_notifier_range *range)
 {
-	range_end(subscription, range);
+	invalidate(subscription, range, true);
 	return 0;
+}
+
+static void range_end(struct mmu_notifier *subscription, const struct mmu_notifier_range *range)
+{
+	invalidate(subscription, range, false);
 }
 
 static void release(struct mmu_notifier *subscription, struct mm_struct *mm)
 {
+	umn_rust_release(notifier_of(subscription)->listener);
+}
+
+static void free_notifier(struct mmu_notifier *subscription)
+{
 	struct umn_notifier *notifier = notifier_of(subscription);
 
-	if (!READ_ONCE(notifier->detaching))
-		umn_rust_release(notifier->listener);
+	umn_rust_free_listener(notifier->listener);
+	kfree(notifier);
 }
 
 static const struct mmu_notifier_ops notifier_operations = {
 	.invalidate_range_start = range_start,
 	.invalidate_range_end = range_end,
 	.release = release,
+	.free_notifier = free_notifier,
 };
 
-int umn_notifier_attach(const void *listener, struct umn_notifier **attached)
+int umn_notifier_attach(void *listener, bool mappings_locked, struct umn_notifier **attached)
 {
 	struct umn_notifier *notifier = kzalloc(sizeof(*notifier), GFP_KERNEL_ACCOUNT);
 	int error;
 
-	if (!notifier)
+	if (!notifier) {
+		umn_rust_free_listener(listener);
 		return -ENOMEM;
+	}
 	notifier->subscription.ops = &notifier_operations;
-	notifier->mm = current->mm;
 	notifier->listener = listener;
-	error = mmu_notifier_register(&notifier->subscription, notifier->mm);
+	if (mappings_locked)
+		error = __mmu_notifier_register(&notifier->subscription, current->mm);
+	else
+		error = mmu_notifier_register(&notifier->subscription, current->mm);
 	if (error)
-		kfree(notifier);
+		free_notifier(&notifier->subscription);
 	else
 		*attached = notifier;
 	return error;
 }
 
-void umn_notifier_detach(struct umn_notifier *attached)
+void umn_notifier_put(struct umn_notifier *attached)
 {
-	/* Unregistering calls release() too, although the address space lives on. */
-	WRITE_ONCE(attached->detaching, true);
-	mmu_notifier_unregister(&attached->subscription, attached->mm);
-	kfree(attached);
+	mmu_notifier_put(&attached->subscription);
+}
+
+void umn_await_callbacks(void)
+{
+	mmu_notifier_synchronize();
 }

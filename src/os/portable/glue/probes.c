@@ -17,6 +17,10 @@ int start(struct mmu_notifier *subscription, const struct mmu_notifier_range *ra
 const struct mmu_notifier_ops operations = { .invalidate_range_start = start };
 const struct mmu_notifier_range range = { .event = MMU_NOTIFY_SOFT_DIRTY };
 
+#elif defined(PROBE_NOTIFIER_PUT) /* needs: mmu_notifier_put() */
+#include <linux/mmu_notifier.h>
+const size_t size = sizeof(&mmu_notifier_put);
+
 #elif defined(PROBE_FILE_MMAP) /* needs: the mmap file operation */
 #include <linux/fs.h>
 const struct file_operations operations = { .mmap = NULL };

@@ -3,6 +3,7 @@
 #include <linux/interval_tree.h>
 #include <linux/mm.h>
 #include <linux/mutex.h>
+#include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 #include <linux/spinlock.h>
@@ -26,9 +27,9 @@ EXPECT(offsetof(struct interval_tree_node, start) == 24);
 EXPECT(offsetof(struct interval_tree_node, last) == 32);
 EXPECT(offsetof(struct interval_tree_node, __subtree_last) == 40);
 
-void *umn_alloc(size_t size)
+void *umn_alloc(size_t size, bool charged)
 {
-	return kmalloc(size, GFP_KERNEL_ACCOUNT);
+	return kmalloc(size, charged ? GFP_KERNEL_ACCOUNT : GFP_KERNEL);
 }
 
 void umn_free(void *memory)
@@ -74,7 +75,7 @@ int umn_copy_to_user(unsigned long to, const void *from, size_t size)
 
 spinlock_t *umn_spinlock_new(const char *name, struct umn_lock_key *key)
 {
-	spinlock_t *lock = umn_alloc(sizeof(*lock));
+	spinlock_t *lock = umn_alloc(sizeof(*lock), true);
 
 	if (lock) {
 		spin_lock_init(lock);
@@ -100,7 +101,7 @@ void umn_spinlock_unlock(spinlock_t *lock)
 
 struct mutex *umn_mutex_new(const char *name, struct umn_lock_key *key)
 {
-	struct mutex *lock = umn_alloc(sizeof(*lock));
+	struct mutex *lock = umn_alloc(sizeof(*lock), true);
 
 	if (lock) {
 		mutex_init(lock);
@@ -128,6 +129,21 @@ void umn_mutex_unlock(struct mutex *lock)
 unsigned long umn_current_space(void)
 {
 	return current->flags & PF_KTHREAD ? 0 : (unsigned long)current->mm;
+}
+
+void umn_space_grab(unsigned long space)
+{
+	mmgrab((struct mm_struct *)space);
+}
+
+void umn_space_drop(unsigned long space)
+{
+	mmdrop((struct mm_struct *)space);
+}
+
+bool umn_space_is_alive(unsigned long space)
+{
+	return atomic_read(&((struct mm_struct *)space)->mm_users);
 }
 
 unsigned long umn_untagged(unsigned long address)
