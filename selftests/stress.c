@@ -43,6 +43,8 @@ static struct region {
 	pthread_mutex_t replacing;
 	/* Odd while a call is in flight. */
 	unsigned long calls;
+	/* Workers pin nothing new here meanwhile. */
+	bool resting;
 } regions[ARRAY_SIZE(kinds)];
 
 enum route { CLASSIC_READ, MAPPED_RING, RING_BY_READ, STATUS_WORDS, ROUTES };
@@ -125,7 +127,7 @@ static void renew(struct worker *worker, size_t index)
 			add_watch(&worker->client, slot->start, slot->pages * PAGE, cookie,
 				  worker->route == STATUS_WORDS ? UMMUNOTIFY_WATCH_ONESHOT : 0);
 	/* This fails if another thread has the region unmapped or truncated just now. */
-	if (!pin(&worker->pins, index, slot->start, slot->pages * PAGE))
+	if (!load(region->resting) && !pin(&worker->pins, index, slot->start, slot->pages * PAGE))
 		slot->region = region;
 }
 
@@ -197,9 +199,32 @@ static void *work(void *argument)
 	return NULL;
 }
 
-/* Has the kernel move pages of its own accord. Calls fail while a region is being replaced. */
-static void disturb(struct memory *memory, uint64_t *seed)
+/* One pin prevents a collapse, and a region is seldom without any. So this makes the occasion. */
+static void collapse_afresh(struct region *region)
 {
+	struct target all = part_of(&region->memory, 0, HUGE_PAGE, NULL);
+
+	store(region->resting, true);
+	pthread_mutex_lock(&region->replacing);
+	increment(region->calls);
+	must(!advise(&all, MADV_NOHUGEPAGE) && !by_dontneed(&all));
+	all.start[64] = 1;
+	must(!advise(&all, MADV_HUGEPAGE));
+	increment(region->calls);
+	/* Where a program cannot ask for a collapse, this wakes the kernel's thread for it. */
+	if (!kernel_knows_advice(MADV_COLLAPSE)) {
+		write_file(KHUGEPAGED_SLEEP, "10000");
+		usleep(20000);
+	}
+	pthread_mutex_unlock(&region->replacing);
+	store(region->resting, false);
+	advise(&all, MADV_COLLAPSE);
+}
+
+/* Has the kernel move pages of its own accord. Calls fail while a region is being replaced. */
+static void disturb(struct region *region, uint64_t *seed)
+{
+	struct memory *memory = &region->memory;
 	unsigned long node = 1UL << below(seed, 2);
 
 	/* Equal pages for KSM, both where pins come and go and where they never do. */
@@ -210,7 +235,10 @@ static void disturb(struct memory *memory, uint64_t *seed)
 		madvise(memory->start, 3 * BUSY_PAGES * PAGE, MADV_PAGEOUT);
 		break;
 	case 1:
-		madvise(memory->start, HUGE_PAGE, MADV_COLLAPSE);
+		if (memory->kind == MEMORY_thp && !below(seed, 4))
+			collapse_afresh(region);
+		else
+			madvise(memory->start, HUGE_PAGE, MADV_COLLAPSE);
 		break;
 	case 2:
 		madvise(memory->start, HUGE_PAGE, MADV_MERGEABLE);
@@ -299,9 +327,6 @@ FIXTURE_SETUP(stress)
 	must(read_number("/proc/meminfo", "SwapTotal:") > 0);
 	write_file(KSM "pages_to_scan", "200");
 	write_file(KSM "run", "1");
-	/* Where a program cannot ask for a collapse, the kernel's own thread must hurry. */
-	if (!kernel_knows_advice(MADV_COLLAPSE))
-		write_file(KHUGEPAGED_SLEEP, "10");
 	for_each_activity(activity)
 		start_counting(activity);
 	for (size_t i = 0; i < ARRAY_SIZE(regions); i++) {
@@ -313,7 +338,6 @@ FIXTURE_SETUP(stress)
 FIXTURE_TEARDOWN(stress)
 {
 	write_file(KSM "run", "2");
-	write_file(KHUGEPAGED_SLEEP, "10000");
 }
 
 TEST_F_TIMEOUT(stress, no_replacement_is_missed, 100000)
@@ -330,8 +354,8 @@ TEST_F_TIMEOUT(stress, no_replacement_is_missed, 100000)
 	while (nanoseconds() < deadline ||
 	       (!(all_activities_seen() && all_saw_enough(workers)) &&
 		nanoseconds() < deadline + 300 * SECOND))
-		disturb(&regions[below(&seed, ARRAY_SIZE(regions))].memory, &seed);
-	__atomic_store_n(&stopping, true, __ATOMIC_SEQ_CST);
+		disturb(&regions[below(&seed, ARRAY_SIZE(regions))], &seed);
+	store(stopping, true);
 
 	for (struct worker *worker = workers; worker < workers + ROUTES; worker++) {
 		pthread_join(worker->thread, NULL);

@@ -47,7 +47,8 @@ void open_pins(struct pins *pins, unsigned int slots)
 			       .stamp = address(pins) << 16 };
 	must(empty && pins->spliced);
 	pins->ring = syscall(SYS_io_uring_setup, 1, &pins->layout);
-	must(pins->ring >= 0 && !pipe(pins->pipe));
+	/* Old kernels hand each write to a thread, unless the pipe cannot block. */
+	must(pins->ring >= 0 && !pipe2(pins->pipe, O_NONBLOCK));
 	pins->queues = map_ring(pins, IORING_OFF_SQ_RING);
 	pins->request = map_ring(pins, IORING_OFF_SQES);
 	must(!syscall(SYS_io_uring_register, pins->ring, IORING_REGISTER_BUFFERS2, &table,
