@@ -22,9 +22,11 @@ library_tests := tools/libummunotify/tests/c
 mpis := openmpi mpich
 install_userspace := tools/packaging/install-userspace
 
-.PHONY: all demo selftests userspace bench
+.PHONY: all demo selftests userspace bench row
 all: demo selftests userspace bench
 demo: $(bin)/ummunotify-demo
+# For tools/tests/kernels/in-guest.
+row: demo selftests $(out)/command.stamp $(out)/transfers $(bin)/mpi-on $(bin)/mpi-stale-openmpi
 userspace: mpi $(out)/rust-tests.stamp \
 	$(addprefix $(out)/,transfers interface unloading) \
 	$(addprefix $(out)/,allocators allocators-address allocators-thread) \
