@@ -11,7 +11,7 @@ absolute = $(if $(filter /%,$(firstword $($1))),,$(error $1 must be an absolute 
 $(call absolute,PREFIX)$(if $(LIBDIR),$(call absolute,LIBDIR))
 endif
 
-.PHONY: module prebuilt demo test test-kernels lint soak mutants boots bench bench-mpi wrong-data docs bindings \
+.PHONY: module prebuilt demo test test-kernels lint soak mutants boots bench bench-backends bench-mpi wrong-data docs bindings \
 	install install-module uninstall uninstall-module deb deb-module test-packages test-stacks clean help
 
 module: ## ummunotify.ko, for the kernel tree KDIR; BACKEND=rust or portable overrides the choice
@@ -43,6 +43,10 @@ boots: ## Boots the guest BOOTS times
 
 bench: ## Costs beside the peers', as a table, JSON and plots in build/bench
 	@tools/bench/in-guest device
+
+bench-backends: ## Documentation/figures/backends.csv: the two back ends, by instructions
+	tools/bench/backends >backends.new
+	mv backends.new Documentation/figures/backends.csv
 
 bench-mpi: ## MPI jobs without and with `ummunotify run`
 	@tools/bench/in-guest mpi
