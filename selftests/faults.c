@@ -61,6 +61,23 @@ static int attempt_open(int nth, bool *reached, __attribute__((unused)) char *pa
 	return error;
 }
 
+/* A file's first use makes its counter page, and joins it to the notifier. */
+static int attempt_first_mapping(int nth, bool *reached, char *page)
+{
+	struct client client = { .fd = open(DEVICE, O_RDONLY | O_NONBLOCK) };
+	int error;
+
+	fail_nth(nth);
+	client.counter = mmap(NULL, PAGE, PROT_READ, MAP_SHARED, client.fd, 0);
+	error = client.counter == MAP_FAILED ? errno : 0;
+	*reached = injected();
+	must(!add_region(&client, page + PAGE, PAGE, 1));
+	discard(page + PAGE, PAGE);
+	must(fdinfo(&client, "pending") == 1 && (error || !munmap(client.counter, PAGE)));
+	close(client.fd);
+	return error;
+}
+
 static int attempt_setup(int nth, bool *reached, __attribute__((unused)) char *page)
 {
 	struct ummunotify_setup setup = { .size = sizeof(setup), .ring_slots = 256 };
@@ -143,7 +160,8 @@ static int fail_each_step(attempt_fn *attempt, struct client *bystander, char *p
 	TEST_F_TIMEOUT(fault, in_##call, 900) \
 	{ EXPECT_LE(allocations, fail_each_step(attempt_##call, CLIENT, AT(0))); }
 
-FAIL_EACH_STEP(open, 4)
+FAIL_EACH_STEP(open, 2)
+FAIL_EACH_STEP(first_mapping, 4)
 FAIL_EACH_STEP(setup, 6)
 FAIL_EACH_STEP(register, 1)
 FAIL_EACH_STEP(watch, 22)

@@ -4,11 +4,17 @@
  * succeed or fail with a documented errno, and a bystander's file must go on working.
  */
 #include <pthread.h>
+#include <signal.h>
+#include <sys/time.h>
 
 #include "lib/fixture.h"
 
+#define FEATURES_CALLED \
+	(UMMUNOTIFY_FEATURE_RING | UMMUNOTIFY_FEATURE_WATCH | UMMUNOTIFY_FEATURE_PROTECTION_CLEARS)
 #define THREADS 4
 #define FILES 3
+/* The kinds of call from this one on are slow, and so are made less often. */
+#define QUICK_KINDS 9
 #define ARENA_PAGES 64
 /* The module reads up to a page of an argument. */
 #define LARGEST_PAGE 65536
@@ -16,7 +22,7 @@
 static struct ummunotify_setup layout;
 static int files[FILES];
 static char *arena;
-static long successes[9];
+static long successes[12];
 
 static uint64_t below(uint64_t *seed, uint64_t bound)
 {
@@ -96,6 +102,73 @@ static long random_mapping(uint64_t *seed, int fd)
 	return munmap(words, size);
 }
 
+/* Enough watches of one range for a walk that pauses, and enough discards to wear them out. */
+static long crowd(uint64_t *seed, int fd)
+{
+	const size_t count = 1 + below(seed, 300);
+	struct ummunotify_watch *entries = page_entries(arena, count, 0);
+	__u64 *cookies = calloc(count, sizeof(*cookies)), first = next_random(seed);
+	struct client client = { .fd = fd };
+	__u32 done;
+	int error;
+
+	for (size_t i = 0; i < count; i++) {
+		entries[i].end += 3 * PAGE;
+		entries[i].cookie = first + i;
+		cookies[i] = first + i;
+	}
+	error = watch_batch(&client, entries, count, &done);
+	for (int left = below(seed, 40); left && !error; left--)
+		discard(arena + below(seed, 3) * PAGE, PAGE);
+	unwatch_batch(&client, cookies, done, NULL);
+	free(cookies);
+	free(entries);
+	errno = error;
+	return -!!error;
+}
+
+static long random_change(uint64_t *seed)
+{
+	char *start = arena + below(seed, ARENA_PAGES - 8) * PAGE;
+	size_t length = below(seed, 8) * PAGE;
+
+	switch (below(seed, 4)) {
+	case 0:
+		return mprotect(start, length, PROT_READ | PROT_WRITE | below(seed, 2) * PROT_EXEC);
+	case 1:
+		return mmap(start, length, PROT_READ | PROT_WRITE,
+			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == start ? 0 : -1;
+	default:
+		return madvise(start, length, MADV_DONTNEED);
+	}
+}
+
+static void interrupt(__attribute__((unused)) int number)
+{
+}
+
+/* A child is a stranger to `fd`. It sleeps on a file of its own, and dies with that open. */
+static long in_a_child(uint64_t *seed, int fd)
+{
+	const struct itimerval often = { { 0, 2000 }, { 0, 2000 } };
+	struct ummunotify_event event;
+	struct client own;
+	pid_t child = fork();
+
+	if (child) {
+		must(!wait_for(child));
+		return 0;
+	}
+	must(read(fd, &event, sizeof(event)) > 0 && ioctl(fd, UMMUNOTIFY_QUERY, &event) < 0);
+	own = (struct client){ .fd = open(DEVICE, O_RDONLY) };
+	must(!sigaction(SIGALRM, &(struct sigaction){ .sa_handler = interrupt }, NULL));
+	must(!fcntl(own.fd, F_SETFL, O_ASYNC));
+	for (int left = below(seed, 40); left; left--)
+		must(!add_region(&own, arena, PAGE, left));
+	must(!setitimer(ITIMER_REAL, &often, NULL));
+	_exit(error_of(read(own.fd, &event, sizeof(event))) != EINTR);
+}
+
 static long reopen(uint64_t *seed, int fd)
 {
 	int fresh = open(DEVICE, O_NONBLOCK | (below(seed, 8) ? O_RDWR : O_RDONLY));
@@ -142,8 +215,13 @@ static long random_call(uint64_t *seed, int kind)
 	case 6:
 		return random_mapping(seed, fd);
 	case 7:
-		return madvise(arena + below(seed, ARENA_PAGES - 8) * PAGE, below(seed, 8) * PAGE,
-			       MADV_DONTNEED);
+		return random_change(seed);
+	case 9:
+		return crowd(seed, fd);
+	case 10:
+		return in_a_child(seed, fd);
+	case 11:
+		return fdinfo(&(struct client){ .fd = fd }, "visits");
 	default:
 		return below(seed, 30) ? poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, 0) :
 					 reopen(seed, fd);
@@ -167,7 +245,7 @@ static void *make_calls(void *argument)
 	uint64_t seed = (uintptr_t)argument;
 
 	for (long long left = setting("UMMUNOTIFY_CALLS", 1000 + many(4000)); left > 0; left--) {
-		int kind = below(&seed, ARRAY_SIZE(successes));
+		int kind = below(&seed, below(&seed, 20) ? QUICK_KINDS : ARRAY_SIZE(successes));
 
 		if (random_call(&seed, kind) >= 0)
 			__atomic_fetch_add(&successes[kind], 1, __ATOMIC_RELAXED);
@@ -186,6 +264,8 @@ TEST_F_TIMEOUT(unprivileged, random_calls_harm_nobody, 3000)
 	pthread_t threads[THREADS];
 
 	TH_LOG("UMMUNOTIFY_SEED=%lu", seed);
+	/* A feature that is added to the module must be added to the calls above. */
+	ASSERT_EQ(0, query(CLIENT).features & ~(__u64)FEATURES_CALLED);
 	layout = CLIENT->setup;
 	arena = map_pages(ARENA_PAGES);
 	for (int i = 0; i < FILES; i++)
