@@ -14,9 +14,9 @@
 //! 1. `StatusTable::free_slots`: a mutex. It is held across allocations, which may enter reclaim,
 //!    but not across a user copy.
 //! 2. The memory manager's locks, under which the notifier and the `mmap` hooks run.
-//! 3. The spinlocks `Monitor::watches`, `Device::users` and `Device::spaces`, of which no two are
-//!    held together. Under them there is no allocation, user copy or sleeping destructor, because
-//!    each of those can call the notifier.
+//! 3. The spinlocks: `Monitor::watches`, and those of the `Device`'s registries. No two are held
+//!    together. Under them there is no allocation, user copy or sleeping destructor, because each
+//!    of those can call the notifier.
 //! 4. The locks of a file's wait queue and fasync list.
 
 #![cfg_attr(portable, no_std)]

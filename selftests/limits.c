@@ -146,9 +146,29 @@ TEST_F_TIMEOUT(module, charges_the_cgroup_and_gives_it_back, 600)
 	claimed = fdinfo(&client, "memory");
 	charged = read_number(CGROUP "/memory.current", "") - before;
 	EXPECT_LT(count * 128 + 65536 * 64, claimed);
+	/* The oldest kernels cannot charge the pages that are mapped. */
+	if (query(&client).features & UMMUNOTIFY_FEATURE_PROTECTION_CLEARS)
+		claimed -= client.setup.ring_size + count * sizeof(*client.status);
 	EXPECT_LT(claimed - slack, charged);
 	close_client(&client);
 	EXPECT_GT(before + slack, read_number(CGROUP "/memory.current", ""));
+}
+
+/* Some kernels refuse to map a page that is charged to any cgroup but the root. */
+TEST_F(module, maps_each_area_inside_a_cgroup)
+{
+	char *page = map_pages(1);
+	struct ummunotify_watch watch;
+	struct client client;
+
+	ASSERT_EQ(0, mkdir(CGROUP, 0755));
+	write_file(CGROUP "/cgroup.procs", "0");
+	open_ring(&client, 4);
+	watch = add_watch(&client, page, PAGE, 1, 0);
+	EXPECT_TRUE(is_valid(&client, &watch));
+	discard(page, PAGE);
+	EXPECT_EQ(1, counter(&client));
+	EXPECT_TRUE(only_event_is(&client, 1, HINT | CLEARED, page, PAGE));
 }
 
 TEST_F(module, stays_while_a_file_or_mapping_does)

@@ -223,7 +223,7 @@ static long random_call(uint64_t *seed, int kind)
 	case 11:
 		return fdinfo(&(struct client){ .fd = fd }, "visits");
 	default:
-		return below(seed, 30) ? poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, 0) :
+		return below(seed, 30) ? poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, !below(seed, 20)) :
 					 reopen(seed, fd);
 	}
 }
@@ -266,6 +266,8 @@ TEST_F_TIMEOUT(unprivileged, random_calls_harm_nobody, 3000)
 	TH_LOG("UMMUNOTIFY_SEED=%lu", seed);
 	/* A feature that is added to the module must be added to the calls above. */
 	ASSERT_EQ(0, query(CLIENT).features & ~(__u64)FEATURES_CALLED);
+	/* On an old kernel a fork would invalidate the watch. */
+	ASSERT_EQ(0, madvise(AT(0), FIXTURE_PAGES * PAGE, MADV_DONTFORK));
 	layout = CLIENT->setup;
 	arena = map_pages(ARENA_PAGES);
 	for (int i = 0; i < FILES; i++)

@@ -7,26 +7,23 @@ use super::{
     monitor::Monitor,
     registry::{Member, Registry},
 };
-use crate::{
-    os::{
-        await_callbacks,
-        error::{Result, EINTR, ERESTARTNOINTR},
-        interface::{MappingLock, Opener, Payer, SpaceId},
-        lock_class, Arc, Notifier, Word64,
-    },
-    protocol::words::Word,
+use crate::os::{
+    await_callbacks,
+    error::{Result, EINTR, ERESTARTNOINTR},
+    interface::{MappingLock, Opener, Payer, SpaceId},
+    lock_class, Arc, Notifier,
 };
 
-/// The kernel frees a dropped notifier after a grace period. With more than this many waiting for
-/// that, whoever closes a file waits too.
-const MAX_LINGERING: u64 = 1024;
+/// The kernel frees a dropped notifier after a grace period. A user may have this many more
+/// notifiers than their limit on files before they are made to wait for that.
+const SPARE_NOTIFIERS: u64 = 64;
 
 pub(crate) struct Device {
     pub(super) limits: Limits,
     users: Arc<Registry<Quotas>>,
     spaces: Arc<Registry<Notifier<Monitor>>>,
-    /// The number of monitors, which includes those that linger.
-    monitors: Arc<Word64>,
+    /// Each monitor is a member under the user who attached it, until it has been freed.
+    monitors: Arc<Registry<()>>,
 }
 
 impl Device {
@@ -36,7 +33,7 @@ impl Device {
             limits: limits.or_defaults(),
             users: Registry::new(lock_class!(c"Device::users"))?,
             spaces: Registry::new(lock_class!(c"Device::spaces"))?,
-            monitors: Arc::new(Word64::new(0), Payer::Kernel)?,
+            monitors: Registry::new(lock_class!(c"Device::monitors"))?,
         };
         Arc::new(device, Payer::Kernel)
     }
@@ -57,10 +54,14 @@ impl Device {
     /// mapping locks.
     pub(super) fn monitor(
         &self,
+        user: &Member<Quotas>,
         space: SpaceId,
         held: Option<&MappingLock>,
     ) -> Result<Member<Notifier<Monitor>>> {
-        let attach = || Notifier::new(Monitor::new(&self.monitors)?, held);
+        let attach = || {
+            let counted = Member::join(&self.monitors, user.key(), u64::MAX, || Ok(()))?;
+            Notifier::new(Monitor::new(counted)?, held)
+        };
         // Any signal stops an attachment, and our callers do not expect to retry.
         Member::join(&self.spaces, space.key(), u64::MAX, attach).map_err(|error| match error {
             EINTR => ERESTARTNOINTR,
@@ -69,8 +70,8 @@ impl Device {
     }
 
     /// Keeps a loop of `open` and `close` from piling up notifiers.
-    pub(super) fn limit_lingering(&self) {
-        if self.monitors.load() > self.spaces.len() as u64 + MAX_LINGERING {
+    pub(super) fn limit_lingering(&self, user: &Member<Quotas>) {
+        if self.monitors.members(user.key()) > self.limits.files.saturating_add(SPARE_NOTIFIERS) {
             await_callbacks();
         }
     }
@@ -80,7 +81,7 @@ impl Drop for Device {
     /// The code that frees a notifier must not be unloaded before it has run. What is left of it
     /// after the count runs with preemption off, and unloading waits for that.
     fn drop(&mut self) {
-        while self.monitors.load() != 0 {
+        while !self.monitors.is_empty() {
             await_callbacks();
         }
     }

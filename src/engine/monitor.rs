@@ -2,13 +2,13 @@
 
 //! Listens to one address space, for all of its files, and decides which changes invalidate.
 
-use super::walk::Watches;
+use super::{registry::Member, walk::Watches};
 use crate::{
     os::{
         error::Result,
         interface::{Change, Invalidation, Listener},
-        lock_class, protection_replaces_pages, yield_cpu, Arc, SpinLock, SpinLockGuard, Word32,
-        Word64, PAGE_SIZE,
+        lock_class, protection_replaces_pages, yield_cpu, SpinLock, SpinLockGuard, Word32,
+        PAGE_SIZE,
     },
     protocol::{
         event::{Cause, Span},
@@ -31,19 +31,17 @@ pub(crate) struct Monitor {
     /// Not zero once a file has asked for changes of protection.
     pub(super) protection_wanted: Word32,
     released: Word32,
-    /// The number of monitors that exist.
-    census: Arc<Word64>,
+    _counted: Member<()>,
 }
 
 impl Monitor {
-    pub(super) fn new(census: &Arc<Word64>) -> Result<Self> {
+    pub(super) fn new(counted: Member<()>) -> Result<Self> {
         let watches = SpinLock::new(Watches::new(), lock_class!(c"Monitor::watches"))?;
-        census.fetch_add(1);
         Ok(Self {
             watches,
             protection_wanted: Word32::new(0),
             released: Word32::new(0),
-            census: census.clone(),
+            _counted: counted,
         })
     }
 
@@ -58,18 +56,28 @@ impl Monitor {
     #[inline]
     pub(super) fn lock(&self) -> Guard<'_> {
         let watches = self.watches.lock();
-        match watches.is_walking() {
-            true => self.finish_walks(watches, true),
+        match watches.is_busy() {
+            true => self.take_turn(watches, true),
             false => watches,
         }
     }
 
+    /// Helps with walks until none is under way. If a thread that came earlier is helping too, this
+    /// one lets go of the lock once more, so that later threads cannot keep it helping for ever.
     #[cold]
-    fn finish_walks<'a>(&'a self, mut watches: Guard<'a>, may_sleep: bool) -> Guard<'a> {
+    fn take_turn<'a>(&'a self, mut watches: Guard<'a>, may_sleep: bool) -> Guard<'a> {
+        let (arrival, mut gave_way_after) = (watches.walks, None);
         loop {
-            watches.step();
+            if watches.is_walking() {
+                watches.note_waiter(arrival);
+                watches.step();
+            }
             if !watches.is_walking() {
-                return watches;
+                let gave_way = gave_way_after.replace(watches.walks) == Some(watches.walks);
+                if gave_way || watches.earliest_waiter.is_none_or(|first| first >= arrival) {
+                    watches.earliest_waiter = None;
+                    return watches;
+                }
             }
             watches = self.pause(watches, may_sleep);
         }
@@ -87,8 +95,8 @@ impl Monitor {
     #[inline(never)]
     fn walk<'a>(&'a self, mut watches: Guard<'a>, span: Span, cause: Cause, pace: Pace) {
         let Pace { wears, may_sleep } = pace;
-        if watches.is_walking() {
-            watches = self.finish_walks(watches, may_sleep);
+        if watches.is_busy() {
+            watches = self.take_turn(watches, may_sleep);
         }
         if !watches.begin(span, cause, wears) {
             return;
@@ -164,11 +172,5 @@ impl Listener for Monitor {
                 },
             );
         }
-    }
-}
-
-impl Drop for Monitor {
-    fn drop(&mut self) {
-        self.census.fetch_add(1u64.wrapping_neg());
     }
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Values that files share by a key, such as a user's quotas. Each lives while it has members.
+//! Values that are shared by a key, such as a user's quotas. Each lives while it has members.
 
 use core::ops::Deref;
 
@@ -24,12 +24,16 @@ impl<V> Registry<V> {
         Arc::new(Self(SpinLock::new(Map::new(), class)?), Payer::Kernel)
     }
 
-    pub(super) fn len(&self) -> usize {
-        self.0.lock().len()
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.lock().len() == 0
+    }
+
+    pub(super) fn members(&self, key: u64) -> u64 {
+        self.0.lock().get(key).map_or(0, |known| known.members)
     }
 }
 
-/// One file's share in a value.
+/// One share in a value. Dropping it does not sleep, unless dropping the value does.
 pub(super) struct Member<V> {
     value: Arc<V>,
     registry: Arc<Registry<V>>,
@@ -66,6 +70,10 @@ impl<V> Member<V> {
         let joined = join(&mut map);
         drop((map, too_late));
         joined.flatten().ok_or(EMFILE)
+    }
+
+    pub(super) fn key(&self) -> u64 {
+        self.key
     }
 
     pub(super) fn share(&self) -> Arc<V> {

@@ -57,6 +57,8 @@ pub(super) struct Watches {
     pub(super) walks: u64,
     /// The number of steps that they took.
     pub(super) steps: u64,
+    /// What `walks` was when the first came of the threads that wait for their turn.
+    pub(super) earliest_waiter: Option<u64>,
     next_id: u16,
 }
 
@@ -67,6 +69,7 @@ impl Watches {
             walk: None,
             walks: 0,
             steps: 0,
+            earliest_waiter: None,
             next_id: 0,
         }
     }
@@ -90,6 +93,19 @@ impl Watches {
 
     pub(super) fn is_walking(&self) -> bool {
         self.walk.is_some()
+    }
+
+    /// Whether a newcomer has to wait for its turn.
+    #[inline]
+    pub(super) fn is_busy(&self) -> bool {
+        self.is_walking() || self.earliest_waiter.is_some()
+    }
+
+    pub(super) fn note_waiter(&mut self, arrival: u64) {
+        self.earliest_waiter = Some(
+            self.earliest_waiter
+                .map_or(arrival, |first| first.min(arrival)),
+        );
     }
 
     /// Whether a change of `span` is known to need no walk. One that is under way may have disarmed

@@ -95,7 +95,7 @@ impl Watcher {
 
     #[cold]
     fn attach_now(&self, held: Option<&MappingLock>) -> Result<&Attachment> {
-        let monitor = self.device.monitor(self.space(), held)?;
+        let monitor = self.device.monitor(&self.quotas, self.space(), held)?;
         let shared = monitor.share();
         let mut made = Some(Attachment::new(monitor, self.waiters.clone())?);
         // Threads that race here have the same monitor. The loser's attachment is dropped below.
@@ -333,7 +333,7 @@ impl Drop for Watcher {
                 // The cookie was just found, and a step's watches fit.
                 let _ = removed.take_from(queue, cookie);
             });
-            self.device.limit_lingering();
+            self.device.limit_lingering(&self.quotas);
         }
     }
 }

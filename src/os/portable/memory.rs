@@ -28,7 +28,7 @@ pub(crate) const PAGE_SIZE: usize = if cfg!(pages = "64k") {
     4 << 10
 };
 
-/// What the glue's allocators promise.
+/// What `umn_alloc` promises.
 const ALIGNMENT: usize = 8;
 
 /// A value on the heap.
@@ -153,11 +153,11 @@ impl<T> Drop for Arc<T> {
     }
 }
 
-/// A slice on the heap, charged to the caller's cgroup. Dropping it may sleep.
+/// A slice on whole pages, charged to the caller's cgroup. Dropping it may sleep.
 ///
 /// # Invariants
 ///
-/// The pointer is from `umn_alloc_array`, and this owns the values that it points to.
+/// The pointer is from `umn_alloc_pages`, and this owns the values that it points to.
 pub(crate) struct Array<T>(NonNull<[T]>, PhantomData<T>);
 
 // SAFETY: It owns its values, and any thread may free the allocation.
@@ -169,9 +169,8 @@ impl<T> Array<T> {
     pub(crate) fn new(len: usize, mut make: impl FnMut() -> T) -> Result<Self> {
         const { assert!(align_of::<T>() <= ALIGNMENT) };
         let size = len.checked_mul(size_of::<T>()).ok_or(ENOMEM)?;
-        // SAFETY: It has no requirement but that the caller may sleep. For no bytes it gives an
-        // aligned pointer that is not null.
-        let room = NonNull::new(unsafe { sys::umn_alloc_array(size) });
+        // SAFETY: The size is not zero.
+        let room = NonNull::new(unsafe { sys::umn_alloc_pages(size.max(1), false) });
         let room = room.ok_or(ENOMEM)?.cast::<T>();
         for index in 0..len {
             // SAFETY: The new allocation has room for `len` values, and is aligned.
@@ -203,7 +202,7 @@ impl<T> Drop for Array<T> {
         // SAFETY: By the invariants we own the values and their memory, and neither is used again.
         unsafe {
             self.0.drop_in_place();
-            sys::umn_free_array(self.0.as_ptr().cast());
+            sys::umn_free_pages(self.0.as_ptr().cast());
         }
     }
 }
@@ -223,8 +222,8 @@ unsafe impl Sync for ZeroedPages {}
 impl ZeroedPages {
     pub(crate) fn new(count: usize) -> Result<Self> {
         let size = count.checked_mul(PAGE_SIZE).ok_or(ENOMEM)?;
-        // SAFETY: It has no requirement but that the caller may sleep.
-        let start = NonNull::new(unsafe { sys::umn_alloc_pages(size) });
+        // SAFETY: The size is not zero.
+        let start = NonNull::new(unsafe { sys::umn_alloc_pages(size.max(1), true) });
         // INVARIANT: Just allocated.
         Ok(Self(start.ok_or(ENOMEM)?.cast()))
     }

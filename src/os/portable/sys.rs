@@ -84,9 +84,7 @@ pub struct umn_invalidation {
 unsafe extern "C" {
     pub fn umn_alloc(size: usize, charged: bool) -> *mut ::core::ffi::c_void;
     pub fn umn_free(memory: *mut ::core::ffi::c_void);
-    pub fn umn_alloc_array(size: usize) -> *mut ::core::ffi::c_void;
-    pub fn umn_free_array(memory: *mut ::core::ffi::c_void);
-    pub fn umn_alloc_pages(size: usize) -> *mut ::core::ffi::c_void;
+    pub fn umn_alloc_pages(size: usize, for_userspace: bool) -> *mut ::core::ffi::c_void;
     pub fn umn_free_pages(memory: *mut ::core::ffi::c_void);
     pub fn umn_copy_from_user(
         to: *mut ::core::ffi::c_void,

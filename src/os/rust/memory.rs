@@ -10,7 +10,7 @@ use core::{
 };
 
 use kernel::{
-    alloc::{allocator::Vmalloc, flags::*, Allocator, Flags, KBox, KVVec, NumaNode},
+    alloc::{allocator::Vmalloc, flags::*, Allocator, Flags, KBox, NumaNode, VVec},
     page::PAGE_SIZE,
     uaccess::{UserPtr, UserSlice},
 };
@@ -57,12 +57,13 @@ impl<T> Deref for Arc<T> {
     }
 }
 
-/// A slice on the heap, charged to the caller's cgroup. Dropping it may sleep.
-pub(crate) struct Array<T>(KVVec<T>);
+/// A slice on whole pages, charged to the caller's cgroup. Dropping it may sleep.
+// `kvmalloc` would round a large one up to a power of two, which is more than its quota paid for.
+pub(crate) struct Array<T>(VVec<T>);
 
 impl<T> Array<T> {
     pub(crate) fn new(len: usize, mut make: impl FnMut() -> T) -> Result<Self> {
-        let mut values = KVVec::with_capacity(len, GFP_KERNEL_ACCOUNT)?;
+        let mut values = VVec::with_capacity(len, GFP_KERNEL_ACCOUNT)?;
         for _ in 0..len {
             values.push_within_capacity(make()).map_err(|_| ENOMEM)?;
         }

@@ -69,12 +69,12 @@ struct umn_invalidation {
 	bool may_sleep;
 };
 
-/* services.c. Memory is aligned to 8 bytes. All but umn_alloc() always charge the cgroup. */
+/* services.c */
+/* Aligned to 8 bytes. */
 void *umn_alloc(size_t size, bool charged);
 void umn_free(void *memory);
-void *umn_alloc_array(size_t size);
-void umn_free_array(void *memory);
-void *umn_alloc_pages(size_t size);
+/* Zeroed, from vmalloc, and charged to the cgroup if the kernel can. The size is not zero. */
+void *umn_alloc_pages(size_t size, bool for_userspace);
 void umn_free_pages(void *memory);
 int umn_copy_from_user(void *to, unsigned long from, size_t size);
 int umn_copy_to_user(unsigned long to, const void *from, size_t size);

@@ -37,6 +37,10 @@ const int event = MMU_NOTIFY_EXCLUSIVE;
 #include <linux/mm.h>
 const size_t size = sizeof(&PageAnonExclusive);
 
+#elif defined(PROBE_KMEMCG_PAGE_TYPE)
+#include <linux/mm.h>
+const size_t size = sizeof(&PageKmemcg);
+
 #elif defined(PROBE_VM_FLAGS_MOD)
 #include <linux/mm.h>
 const size_t size = sizeof(&vm_flags_mod);

@@ -37,20 +37,15 @@ void umn_free(void *memory)
 	kfree(memory);
 }
 
-void *umn_alloc_array(size_t size)
+void *umn_alloc_pages(size_t size, bool for_userspace)
 {
-	return kvmalloc(size, GFP_KERNEL_ACCOUNT);
-}
+	gfp_t flags = GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN;
 
-void umn_free_array(void *memory)
-{
-	kvfree(memory);
-}
-
-void *umn_alloc_pages(size_t size)
-{
-	const gfp_t flags = GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN;
-
+#ifdef HAVE_KMEMCG_PAGE_TYPE
+	/* Before Linux 5.11, charging a page gives it a type, and such a page cannot be mapped. */
+	if (for_userspace)
+		flags &= ~__GFP_ACCOUNT;
+#endif
 #ifdef HAVE_VMALLOC_WITHOUT_PROTECTION
 	return __vmalloc(size, flags);
 #else

@@ -13,7 +13,7 @@ use proptest::prelude::*;
 use crate::{
     client::{Client, Status, byte, covers, device, notify},
     engine::walk::STEP,
-    os::{LONGEST_HOLD, ON_YIELD, interface::Change, listener},
+    os::{LINGERING, LONGEST_HOLD, ON_YIELD, index::GROUPS, interface::Change, listener},
     protocol::{
         event::{Kind, Span},
         words::Word,
@@ -326,4 +326,27 @@ fn death_is_news_to_every_file() {
             .iter()
             .all(|file| file.counter().load() == 1 && file.0.statistics().dead)
     );
+}
+
+#[test]
+fn loop_of_open_and_close_piles_up_no_notifiers() {
+    let device = device();
+    let mut most = 0;
+    for _ in 0..5000 {
+        Client::open(&device).0.attach(None).unwrap();
+        most = most.max(LINGERING.with_borrow(Vec::len));
+    }
+    assert!((4096..4200).contains(&most));
+}
+
+#[test]
+fn file_keeps_its_id_while_more_files_than_ids_come_and_go() {
+    let device = device();
+    let first = Client::with_ring(&device, 0, false);
+    first.watch(1, WHOLE, Kind::Extended);
+    for _ in 0..=GROUPS {
+        Client::open(&device).0.add_region(1, WHOLE).unwrap();
+    }
+    notify(WHOLE, Change::Clear, true);
+    assert_eq!(first.events().len(), 1);
 }

@@ -30,6 +30,8 @@ pub(crate) const PAGE_SIZE: usize = 256;
 
 thread_local! {
     static LISTENER: RefCell<Option<Weak<dyn Listener>>> = const { RefCell::new(None) };
+    /// The listeners of dropped notifiers, until a grace period.
+    pub(crate) static LINGERING: RefCell<Vec<sync::Arc<dyn Listener>>> = RefCell::default();
     static LOCKS_HELD: Cell<usize> = const { Cell::new(0) };
     /// What other threads do at the next yield. It may set itself again.
     pub(crate) static ON_YIELD: Cell<Option<Box<dyn FnOnce()>>> = const { Cell::new(None) };
@@ -50,7 +52,9 @@ pub(crate) fn yield_cpu() {
     }
 }
 
-pub(crate) fn await_callbacks() {}
+pub(crate) fn await_callbacks() {
+    LINGERING.take();
+}
 
 pub(crate) fn protection_replaces_pages() -> bool {
     false
@@ -209,8 +213,21 @@ impl AddressSpace {
     }
 }
 
-pub(crate) struct Notifier<T>(sync::Arc<T>);
-derefs!(Notifier<T>, T);
+pub(crate) struct Notifier<T: Listener>(sync::Arc<T>);
+
+impl<T: Listener> Deref for Notifier<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T: Listener> Drop for Notifier<T> {
+    fn drop(&mut self) {
+        LINGERING.with_borrow_mut(|lingering| lingering.push(self.0.clone()));
+    }
+}
 
 impl<T: Listener> Notifier<T> {
     pub(crate) fn new(listener: T, _: Option<&MappingLock>) -> Result<Self> {
