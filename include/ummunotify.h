@@ -29,6 +29,12 @@
 #define UMMUNOTIFY_ACCESS_WINDOW_BIND 16
 
 /*
+ Not a right. This and libibverbs' other optional flags go to the backend, and a registration
+ serves only requests with the same optional flags.
+ */
+#define UMMUNOTIFY_ACCESS_RELAXED_ORDERING 1048576
+
+/*
  Fail to open if the device does, rather than run uncached.
  */
 #define UMMUNOTIFY_CACHE_STRICT 1
@@ -39,12 +45,24 @@
 #define UMMUNOTIFY_CACHE_THREAD 2
 
 /*
- For verbs: register with `IBV_ACCESS_RELAXED_ORDERING`.
+ For verbs: add `IBV_ACCESS_RELAXED_ORDERING` to every registration.
  */
 #define UMMUNOTIFY_CACHE_RELAXED_ORDERING 4
 
 /*
- Why a range was hit. The values are those of `UMMUNOTIFY_CAUSE_*` in `<linux/ummunotify.h>`.
+ Give each handle exactly the rights that it asked for. Otherwise a merged registration has the
+ rights of all its parts, over all its pages.
+ */
+#define UMMUNOTIFY_CACHE_SEPARATE_RIGHTS 8
+
+/*
+ Go on reporting after the first invalidation.
+ */
+#define UMMUNOTIFY_RANGE_REPEAT 1
+
+/*
+ Why a range was invalidated. The values are those of `UMMUNOTIFY_CAUSE_*` in
+ `<linux/ummunotify.h>`. These names have nothing to do with the hits of a cache.
  */
 #define UMMUNOTIFY_HIT_UNMAPPED 256
 
@@ -53,11 +71,6 @@
 #define UMMUNOTIFY_HIT_DEVICE 1024
 
 #define UMMUNOTIFY_HIT_OTHER 8192
-
-/*
- Go on reporting after the first hit.
- */
-#define UMMUNOTIFY_RANGE_REPEAT 1
 
 /*
  A registration cache. Any thread may use it.
@@ -83,7 +96,7 @@ struct ummunotify_backend {
    */
   void *context;
   /*
-   Returns 0 or an errno. On `ENOMEM` the cache evicts, and tries again.
+   Returns 0 or an errno. On `ENOMEM` or `EAGAIN` the cache evicts, and tries again.
    */
   int (*register_memory)(void *context,
                          void *start,
@@ -109,13 +122,17 @@ struct ummunotify_cache_options {
    */
   size_t max_entries;
   /*
-   The most bytes to cache; 0 for no limit.
+   The most bytes to pin, beyond the pages that handles in use asked for; 0 for no limit.
    */
   size_t max_bytes;
   /*
+   The longest registration to make by merging; 0 for no limit, and 1 for no merging.
+   */
+  uint64_t max_merged_bytes;
+  /*
    Must be zero.
    */
-  uint64_t reserved[4];
+  uint64_t reserved[3];
 };
 
 /*
@@ -138,6 +155,9 @@ struct ummunotify_handle {
   const struct ummunotify_cache *cache;
 };
 
+/*
+ What a cache has done, and what it holds.
+ */
 struct ummunotify_statistics {
   uint64_t hits;
   uint64_t misses;
@@ -161,7 +181,41 @@ struct ummunotify_statistics {
 };
 
 /*
- One or more hits on a range.
+ A range to watch.
+ */
+struct ummunotify_request {
+  const void *address;
+  size_t length;
+  /*
+   Anything. It comes back with each invalidation of the range.
+   */
+  void *context;
+};
+
+/*
+ One or more invalidations of a range that is being watched.
+ */
+struct ummunotify_invalidation {
+  struct ummunotify_range *range;
+  /*
+   The pointer that the range was watched with.
+   */
+  void *context;
+  /*
+   The smallest range that covers the invalidations. Its address has no tag.
+   */
+  void *start;
+  size_t length;
+  /*
+   `UMMUNOTIFY_HIT_*`
+   */
+  uint32_t causes;
+  uint32_t reserved[3];
+};
+
+/*
+ One or more invalidations of a range, which is named by its id. Despite the name, this is not a
+ hit of a cache.
  */
 struct ummunotify_hit {
   /*
@@ -169,7 +223,7 @@ struct ummunotify_hit {
    */
   uint64_t id;
   /*
-   The smallest range that covers the hits.
+   The smallest range that covers the invalidations.
    */
   void *start;
   size_t length;
@@ -192,7 +246,8 @@ int ummunotify_cache_open(const struct ummunotify_backend *backend,
                           struct ummunotify_cache **cache);
 
 /*
- The same over libibverbs. `pd` is a `struct ibv_pd *`, and must outlive the cache.
+ Makes a cache over libibverbs. `pd` is a `struct ibv_pd *`, and must outlive the cache.
+ `options` may be null.
  */
 int ummunotify_cache_open_verbs(void *pd,
                                 const struct ummunotify_cache_options *options,
@@ -207,12 +262,27 @@ int ummunotify_cache_close(struct ummunotify_cache *cache);
 /*
  Fills in `handle` with a registration that covers the range, with at least `access`. A hit makes
  no system call, allocates nothing and takes no lock. Get a new handle for each transfer.
+
+ If `length` is 0, `address` is ignored. The registration is then of a page of the cache's own
+ that holds nothing, so that an empty message has a valid key like any other.
  */
 int ummunotify_cache_get(const struct ummunotify_cache *cache,
                          const void *address,
                          size_t length,
                          uint32_t access,
                          struct ummunotify_handle *handle);
+
+/*
+ Looks up a range as `ummunotify_cache_get` does, but returns `ENOENT` rather than register it.
+ That counts as no miss, and leaves the message of `ummunotify_last_error` as it was.
+
+ It can overlook a registration at the moment when another thread is changing the cache.
+ */
+int ummunotify_cache_find(const struct ummunotify_cache *cache,
+                          const void *address,
+                          size_t length,
+                          uint32_t access,
+                          struct ummunotify_handle *handle);
 
 /*
  Ends a handle, once its transfer is complete, and zeroes it. A handle may be moved, but only one
@@ -226,34 +296,47 @@ int ummunotify_handle_release(struct ummunotify_handle *handle);
 int ummunotify_cache_progress(const struct ummunotify_cache *cache);
 
 /*
+ Drops every entry that overlaps the range. Registrations in use last until their release.
+
+ This is for what the kernel does not report, such as a device's memory being freed, and for
+ taking a key back from peers.
+ */
+int ummunotify_cache_invalidate(const struct ummunotify_cache *cache,
+                                const void *address,
+                                size_t length);
+
+/*
  Empties the cache. Registrations in use last until their release.
  */
 int ummunotify_cache_flush(const struct ummunotify_cache *cache);
 
 /*
- A descriptor that polls readable when `ummunotify_cache_progress` has work, or -1 if the cache
- runs uncached. Do not read or close it.
+ Gives a descriptor that polls readable when `ummunotify_cache_progress` has work, or -1 if the
+ cache runs uncached. Do not read or close it.
  */
 int ummunotify_cache_fd(const struct ummunotify_cache *cache);
 
 /*
- Takes time in proportion to the most entries that the cache has held.
+ Tells what the cache has done, and what it holds. It takes time in proportion to the most
+ entries that the cache has held.
  */
 int ummunotify_cache_statistics(const struct ummunotify_cache *cache,
                                 struct ummunotify_statistics *statistics);
 
 /*
- Opens `/dev/ummunotify`.
+ Opens `/dev/ummunotify`, for a runtime that keeps a cache of its own.
  */
 int ummunotify_monitor_open(struct ummunotify_monitor **monitor);
 
 /*
- Frees the monitor. Its ranges go on working until each is unwatched.
+ Frees the monitor. It first stops the monitor's thread, if there is one, and waits for it. The
+ monitor's ranges go on working until each is unwatched.
  */
 int ummunotify_monitor_close(struct ummunotify_monitor *monitor);
 
 /*
- A descriptor that polls readable while hits are pending, or -1. Do not read or close it.
+ Gives a descriptor that polls readable while invalidations are pending, or -1. Do not read or
+ close it.
  */
 int ummunotify_monitor_fd(const struct ummunotify_monitor *monitor);
 
@@ -268,23 +351,40 @@ int ummunotify_monitor_watch(const struct ummunotify_monitor *monitor,
                              struct ummunotify_range **range);
 
 /*
- Calls `visit` for each pending hit, with no lock held. A caller that keeps up makes no system
- call.
+ Watches `count` ranges in one batch, each with a pointer of your own. It fills in `ranges` in
+ the order of `requests`. If it fails, nothing is watched and `ranges` is all null. `flags` is 0
+ or `UMMUNOTIFY_RANGE_REPEAT`.
  */
-int ummunotify_monitor_drain(const struct ummunotify_monitor *monitor,
-                             void (*visit)(void *context, const struct ummunotify_hit *hit),
-                             void *context);
+int ummunotify_monitor_watch_all(const struct ummunotify_monitor *monitor,
+                                 const struct ummunotify_request *requests,
+                                 size_t count,
+                                 uint32_t flags,
+                                 struct ummunotify_range **ranges);
 
 /*
- Whether no page of the range has been replaced since it was watched. It is false by the time
- that the replacing call returns, and in a fork child. It takes no lock and no system call.
+ Ends `count` watches in one batch, and frees their ranges. It passes over null pointers, and
+ sets the others to null.
+ */
+int ummunotify_monitor_unwatch_all(const struct ummunotify_monitor *monitor,
+                                   struct ummunotify_range **ranges,
+                                   size_t count);
+
+/*
+ Tells whether the range still has the pages that it had when it was watched. It is false by the
+ time that the replacing call returns, and in a fork child. It takes no lock and no system call.
  */
 bool ummunotify_range_is_valid(const struct ummunotify_range *range);
 
 /*
- Names the range in hits. A monitor never reuses an id, and never gives 0.
+ Gives the number that names the range in `ummunotify_monitor_drain`. A monitor never reuses an
+ id, and never gives 0.
  */
 uint64_t ummunotify_range_id(const struct ummunotify_range *range);
+
+/*
+ Gives the pointer that the range was watched with, or null.
+ */
+void *ummunotify_range_context(const struct ummunotify_range *range);
 
 /*
  Ends the watch, and frees the range.
@@ -292,10 +392,49 @@ uint64_t ummunotify_range_id(const struct ummunotify_range *range);
 int ummunotify_range_unwatch(struct ummunotify_range *range);
 
 /*
+ Takes up to `capacity` pending invalidations, and sets `count` to how many. It does not wait,
+ and `count` is less than `capacity` only if none are left. A caller that keeps up makes no
+ system call.
+
+ Ranges that were unwatched before the call are left out. If other threads watch or unwatch, hold
+ one lock around their calls, and around this call and the use of its results.
+ */
+int ummunotify_monitor_read(const struct ummunotify_monitor *monitor,
+                            struct ummunotify_invalidation *invalidations,
+                            size_t capacity,
+                            size_t *count);
+
+/*
+ Calls `visit` for each pending invalidation, with no lock held. A caller that keeps up makes no
+ system call.
+ */
+int ummunotify_monitor_drain(const struct ummunotify_monitor *monitor,
+                             void (*visit)(void *context, const struct ummunotify_hit *hit),
+                             void *context);
+
+/*
+ Starts a thread that calls `react` when invalidations have been pending for `delay_ms`. `react`
+ should read them, or it is called again. It must not close the monitor. The thread takes no
+ signals, and lasts until the monitor is closed. A second call fails with `EBUSY`.
+
+ Use this to let go of dead registrations. It is no substitute for `ummunotify_range_is_valid`,
+ because the thread can lag.
+ */
+int ummunotify_monitor_listen(const struct ummunotify_monitor *monitor,
+                              uint32_t delay_ms,
+                              void (*react)(void *context),
+                              void *context);
+
+/*
  Describes this thread's latest failure, in a sentence that names the cause. The text lasts until
  its next failure.
  */
 const char *ummunotify_last_error(void);
+
+/*
+ The version of the library that is loaded, such as "1.2.3". The text is never freed.
+ */
+const char *ummunotify_version(void);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -23,6 +23,12 @@ pub enum Error {
     /// The caller is a fork child of the process that opened the monitor.
     #[error("this monitor belongs to the parent process; open another after fork")]
     Forked,
+    /// The program closed the monitor's descriptor, as a loop that closes every descriptor does.
+    #[error(
+        "the program closed this library's descriptor of /dev/ummunotify; close descriptors \
+         before opening a cache or monitor, or open another"
+    )]
+    Closed,
     /// An argument is out of range.
     #[error("{0}")]
     Invalid(&'static str),
@@ -37,7 +43,7 @@ pub enum Error {
         length: usize,
     },
     /// The backend refused the memory.
-    #[error("cannot register {length} bytes at {start:#x}: {source}")]
+    #[error("cannot register {length} bytes at {start:#x}: {source}{}", cure_for_register(.source))]
     Register {
         /// The start of the request's first page.
         start: usize,
@@ -62,6 +68,7 @@ impl Error {
         match self {
             Self::Limit => libc::ENOSPC,
             Self::Forked => libc::EPERM,
+            Self::Closed => libc::EBADF,
             Self::Invalid(_) => libc::EINVAL,
             Self::PinLimit { .. } => libc::ENOMEM,
             Self::Open(source) | Self::Register { source, .. } | Self::System { source, .. } => {
@@ -91,9 +98,18 @@ fn cure_for_open(error: &io::Error) -> &'static str {
     }
 }
 
+fn cure_for_register(error: &io::Error) -> &'static str {
+    match error.raw_os_error() {
+        Some(libc::EAGAIN) => {
+            "; every idle registration is evicted, so check the cgroup's rdma.max"
+        }
+        _ => "",
+    }
+}
+
 fn memlock_limit() -> String {
     match getrlimit(Resource::Memlock).current {
         Some(bytes) => format!("{} KiB", bytes / 1024),
-        None => "unlimited, so the adapter or the machine is full".to_owned(),
+        None => "unlimited, so the RDMA device or the machine is full".to_owned(),
     }
 }

@@ -8,6 +8,8 @@
 //!
 //! Nothing here patches code or runs inside `munmap`, and no thread starts unless you ask.
 
+#![warn(missing_debug_implementations)]
+
 mod cache;
 #[cfg(feature = "capi")]
 mod capi;
@@ -15,19 +17,13 @@ mod error;
 mod fork;
 mod mapping;
 mod monitor;
+mod sync;
+// A link to the module's file. Packaging and vendoring copy what it points to.
 #[rustfmt::skip]
-#[path = "../../../src/uapi.rs"]
 mod uapi;
 #[cfg(feature = "verbs")]
 pub mod verbs;
 
-pub use cache::{Access, Backend, Cache, Handle, Invalidations, Options, Statistics};
+pub use cache::{Access, Backend, Cache, Handle, Invalidations, Options, OwnedHandle, Statistics};
 pub use error::{Error, Result};
 pub use monitor::{Causes, Event, Limits, Listener, Monitor, Repeat, Watch};
-
-/// Locks a mutex. No critical section here leaves its data half changed if it unwinds.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex
-        .lock()
-        .unwrap_or_else(std::sync::PoisonError::into_inner)
-}

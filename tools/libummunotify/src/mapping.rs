@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 
-//! Mapped memory that is read and written only through atomics.
+//! Mapped memory, which lends out only atomics.
 
 use std::{
     os::fd::BorrowedFd,
@@ -10,13 +10,16 @@ use std::{
 
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// An atomic integer, which any bytes are a value of.
 pub(crate) trait Word: Sync {}
 impl Word for AtomicU32 {}
 impl Word for AtomicU64 {}
 
+/// # Invariants
+///
+/// `size` bytes at `start`, and so at least a page, are mapped until this is dropped.
 pub(crate) struct Mapping {
     start: NonNull<u8>,
     size: usize,
@@ -24,7 +27,7 @@ pub(crate) struct Mapping {
 
 // SAFETY: Any thread may use and unmap the memory.
 unsafe impl Send for Mapping {}
-// SAFETY: It hands out only atomics.
+// SAFETY: The only references that it hands out are to atomics.
 unsafe impl Sync for Mapping {}
 
 impl Mapping {
@@ -40,12 +43,17 @@ impl Mapping {
         Self::own(start, size)
     }
 
-    /// Private memory, which a fork child finds zeroed.
-    pub(crate) fn wiped_on_fork(size: usize) -> Result<Self> {
+    /// Private memory, all zero.
+    pub(crate) fn private(size: usize) -> Result<Self> {
         let rights = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: The kernel picks addresses that nothing else uses.
         let start = unsafe { mm::mmap_anonymous(null_mut(), size, rights, MapFlags::PRIVATE) };
-        let mapping = Self::own(start, size)?;
+        Self::own(start, size)
+    }
+
+    /// Private memory, which a fork child finds zeroed.
+    pub(crate) fn wiped_on_fork(size: usize) -> Result<Self> {
+        let mapping = Self::private(size)?;
         // SAFETY: The memory is ours, and zero is a valid value for every word of it.
         unsafe { mm::madvise(mapping.start.as_ptr().cast(), size, Advice::LinuxWipeOnFork) }
             .map_err(Error::system("mark a page MADV_WIPEONFORK"))?;
@@ -59,11 +67,22 @@ impl Mapping {
             .map_err(Error::system("map memory"))
     }
 
+    pub(crate) fn start(&self) -> NonNull<u8> {
+        self.start
+    }
+
+    #[inline]
+    pub(crate) fn first_word<W: Word>(&self) -> &W {
+        // SAFETY: By the invariant a page is mapped here, and any bytes are a `W`.
+        unsafe { self.start.cast().as_ref() }
+    }
+
     /// The word at a byte offset. A word of a read-only mapping allows only relaxed loads.
     #[inline]
     pub(crate) fn word<W: Word>(&self, offset: usize) -> &W {
         assert!(offset < self.size && offset % size_of::<W>() == 0);
-        // SAFETY: The word is aligned, so it lies within the mapping's pages.
+        // SAFETY: The word starts within the mapping and is aligned, so it ends within its last
+        // page. Any bytes are a `W`.
         unsafe { self.start.add(offset).cast().as_ref() }
     }
 }

@@ -17,9 +17,9 @@ use std::{
     thread,
 };
 
-use proptest::{prelude::*, test_runner::RngSeed};
-use support::{Arena, PAGE};
-use ummunotify::{Access, Backend, Cache, Error, Handle, Monitor, Options, Repeat};
+use proptest::prelude::*;
+use support::{Arena, Ledger, seeded};
+use ummunotify::{Access, Backend, Cache, Error, Handle, Monitor, Options, OwnedHandle, Repeat};
 
 const PAGES: usize = 24;
 
@@ -70,7 +70,7 @@ impl Backend for Pins {
     type Registration = Pinned;
 
     fn register(&self, range: Range<usize>, access: Access) -> io::Result<Pinned> {
-        assert!(range.start % PAGE == 0 && range.end % PAGE == 0);
+        assert!(range.start % support::page() == 0 && range.end % support::page() == 0);
         if access.contains(Access::WINDOW_BIND) {
             self.0.gate.wait();
             self.0.gate.wait();
@@ -147,10 +147,6 @@ fn step() -> impl Strategy<Value = Step> {
     ]
 }
 
-fn seed() -> u64 {
-    std::env::var("UMMUNOTIFY_SEED").map_or(1, |seed| seed.parse().unwrap())
-}
-
 fn play(
     steps: Vec<Step>,
     max_entries: usize,
@@ -159,8 +155,8 @@ fn play(
 ) -> Result<(), TestCaseError> {
     let options = Options::default()
         .max_entries(max_entries)
-        .max_bytes(max_pages * PAGE);
-    let (cache, world) = open(options, pin_pages * PAGE);
+        .max_bytes(max_pages * support::page());
+    let (cache, world) = open(options, pin_pages * support::page());
     let mut held = Vec::<Handle<Pins>>::new();
     let mut lookups = 0;
     for step in steps {
@@ -204,7 +200,7 @@ fn play(
         prop_assert!(
             statistics.entries <= max_entries && live.len() <= statistics.entries + held.len()
         );
-        prop_assert!(!held.is_empty() || statistics.pinned_bytes <= max_pages * PAGE);
+        prop_assert!(!held.is_empty() || statistics.pinned_bytes <= max_pages * support::page());
         prop_assert_eq!(statistics.pinned_bytes, world.pinned_bytes());
         prop_assert_eq!(statistics.hits + statistics.misses, lookups);
     }
@@ -215,11 +211,7 @@ fn play(
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(seed()),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(seeded(256))]
 
     #[test]
     fn no_stale_hit_no_leak_and_no_double_deregistration(
@@ -236,20 +228,20 @@ proptest! {
 fn overlapping_requests_merge_with_the_union_of_their_rights() {
     let (cache, world) = open(Options::default(), usize::MAX);
     let in_use = try_get(&cache, 0..2, Access::LOCAL_WRITE).unwrap();
-    try_get(&cache, 3..5, Access::REMOTE_READ).unwrap();
-    get(&cache, 5..6);
+    drop(try_get(&cache, 3..5, Access::REMOTE_READ).unwrap());
+    drop(get(&cache, 5..6));
     let merged = get(&cache, 1..4);
     assert_eq!(merged.range(), world.arena.pages(0..5));
     assert_eq!(merged.access(), Access::LOCAL_WRITE | Access::REMOTE_READ);
     assert_eq!(get(&cache, 0..1).serial, merged.serial);
-    assert_eq!(world.pinned_bytes(), (2 + 5 + 1) * PAGE);
+    assert_eq!(world.pinned_bytes(), (2 + 5 + 1) * support::page());
     drop(in_use);
-    assert_eq!(world.pinned_bytes(), (5 + 1) * PAGE);
+    assert_eq!(world.pinned_bytes(), (5 + 1) * support::page());
 }
 
 #[test]
 fn request_goes_alone_when_the_merger_cannot_be_registered() {
-    let (cache, world) = open(Options::default(), 6 * PAGE);
+    let (cache, world) = open(Options::default(), 6 * support::page());
     let _in_use = get(&cache, 0..4);
     assert_eq!(get(&cache, 3..5).range(), world.arena.pages(3..5));
     assert!(matches!(
@@ -264,9 +256,9 @@ fn eviction_takes_the_least_recently_used_idle_entry() {
     let in_use = get(&cache, 0..1);
     let serials = [1, 2, 3].map(|page| get(&cache, page..page + 1).serial);
     for page in [3, 1, 2] {
-        get(&cache, page..page + 1);
+        drop(get(&cache, page..page + 1));
     }
-    get(&cache, 4..5);
+    drop(get(&cache, 4..5));
     assert_eq!(cache.statistics().evictions, 1);
     assert_eq!(
         [0, 1, 2].map(|page| get(&cache, page..page + 1).serial),
@@ -298,6 +290,68 @@ fn replacement_between_the_pin_and_the_insertion_is_not_cached() {
         world.gate.wait();
     });
     assert_eq!((cache.statistics().entries, world.pinned_bytes()), (0, 0));
+}
+
+#[test]
+fn range_that_is_invalidated_during_its_miss_is_not_cached() {
+    for (invalidated, entries) in [(0..1, 0), (1..2, 1)] {
+        let (cache, world) = open(Options::default(), usize::MAX);
+        let range = world.arena.pages(invalidated);
+        thread::scope(|scope| {
+            scope.spawn(|| try_get(&cache, 0..1, Access::WINDOW_BIND).unwrap().serial);
+            world.gate.wait();
+            cache.invalidate(range.start, range.len());
+            world.gate.wait();
+        });
+        assert_eq!(cache.statistics().entries, entries);
+    }
+}
+
+#[test]
+fn merging_can_be_bounded_or_turned_off() {
+    let page = support::page();
+    for (limit, merged) in [(0, 1..3), (2 * page, 1..3), (3 * page, 0..3)] {
+        let (cache, world) = open(Options::default().max_merged_bytes(limit), usize::MAX);
+        drop(try_get(&cache, 0..2, Access::REMOTE_WRITE));
+        let handle = get(&cache, 1..3);
+        assert_eq!(handle.access().is_empty(), merged == (1..3));
+        assert_eq!(handle.range(), world.arena.pages(merged));
+    }
+}
+
+#[test]
+fn owned_handle_outlives_its_cache() {
+    let (cache, world) = open(Options::default().thread(true), usize::MAX);
+    let handle = OwnedHandle::from(get(&cache, 0..2));
+    drop(cache);
+    assert_eq!(handle.range(), world.arena.pages(0..2));
+    assert_eq!(world.pinned_bytes(), 2 * support::page());
+    thread::spawn(move || drop(handle)).join().unwrap();
+    assert_eq!((world.pinned_bytes(), Arc::strong_count(&world)), (0, 1));
+}
+
+#[test]
+fn empty_requests_share_one_registration_whatever_their_address() {
+    let (cache, ledger) = Ledger::open(Options::default());
+    for address in [0, 1, usize::MAX] {
+        assert_eq!(*cache.get(address, 0, Access::REMOTE_READ).unwrap(), 1);
+    }
+    assert_eq!(ledger.accounts().pinned_bytes, support::page());
+}
+
+#[test]
+fn full_backend_evicts_and_the_last_error_names_its_limit() {
+    for (errno, limit) in [(libc::ENOMEM, "RLIMIT_MEMLOCK"), (libc::EAGAIN, "rdma.max")] {
+        let ((cache, ledger), arena) = (Ledger::open(Options::default()), Arena::new(30));
+        ledger.accounts().limit = Some((10, errno));
+        let get = |page| cache.get(arena.pages(page..page + 1).start, 1, Access::empty());
+        (0..20).for_each(|page| drop(get(page).unwrap()));
+        assert_eq!(cache.statistics().entries, 10);
+        let _held: Vec<_> = (20..30).map(|page| get(page).unwrap()).collect();
+        let error = get(0).unwrap_err();
+        assert_eq!(error.errno(), errno);
+        assert!(error.to_string().contains(limit), "{error}");
+    }
 }
 
 #[test]
@@ -368,9 +422,9 @@ static ALLOCATOR: Counting = Counting;
 #[test]
 fn hit_allocates_nothing() {
     let (cache, _) = open(Options::default(), usize::MAX);
-    get(&cache, 0..4);
+    drop(get(&cache, 0..4));
     let after_miss = ALLOCATIONS.get();
     assert_ne!(after_miss, 0);
-    get(&cache, 2..3);
+    drop(get(&cache, 2..3));
     assert_eq!(ALLOCATIONS.get(), after_miss);
 }

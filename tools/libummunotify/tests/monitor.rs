@@ -4,15 +4,9 @@
 
 mod support;
 
-use std::{
-    collections::BTreeSet,
-    fs,
-    os::fd::{AsFd, AsRawFd},
-    sync::mpsc,
-    time::Duration,
-};
+use std::{collections::BTreeSet, sync::mpsc, time::Duration};
 
-use support::Arena;
+use support::{Arena, watches_in_kernel};
 use ummunotify::{Causes, Error, Event, Monitor, Repeat};
 
 fn drain(monitor: &Monitor) -> Vec<Event> {
@@ -22,17 +16,8 @@ fn drain(monitor: &Monitor) -> Vec<Event> {
     events
 }
 
-fn watches_in_kernel(monitor: &Monitor) -> usize {
-    let info =
-        fs::read_to_string(format!("/proc/self/fdinfo/{}", monitor.as_fd().as_raw_fd())).unwrap();
-    let line = info
-        .lines()
-        .find_map(|line| line.strip_prefix("ummunotify-watches:"));
-    line.unwrap().trim().parse().unwrap()
-}
-
 #[test]
-fn hit_ends_validity_and_repeats_only_on_request() {
+fn invalidation_ends_validity_and_repeats_only_on_request() {
     let (monitor, arena) = (Monitor::open().unwrap(), Arena::new(4));
     let once = monitor.watch(arena.pages(0..4), Repeat::Once).unwrap();
     let always = monitor.watch(arena.pages(0..4), Repeat::Always).unwrap();
@@ -65,6 +50,27 @@ fn more_events_than_the_ring_holds_all_arrive() {
     assert_eq!(ids, watches.iter().map(|watch| watch.id()).collect());
     monitor.unwatch_all(watches);
     assert_eq!(watches_in_kernel(&monitor), 0);
+}
+
+#[test]
+fn limited_drain_leaves_the_rest_pending_in_the_ring_and_the_backlog() {
+    for limit in [1, 7, 1024, 1100] {
+        let (monitor, arena) = (Monitor::open().unwrap(), Arena::new(1200));
+        let ranges = (0..1200).map(|page| arena.pages(page..page + 1));
+        let _watches = monitor.watch_all(ranges, Repeat::Once).unwrap();
+        arena.discard(0..1200);
+        let mut events = Vec::new();
+        while events.len() < 1200 {
+            assert!(monitor.has_events());
+            let expected = 1200.min(events.len() + limit);
+            monitor.drain_at_most(limit, &mut events).unwrap();
+            assert_eq!(events.len(), expected);
+        }
+        monitor.drain_at_most(limit, &mut events).unwrap();
+        assert!(!monitor.has_events());
+        let ids: BTreeSet<_> = events.iter().map(|event| event.id).collect();
+        assert_eq!((events.len(), ids.len()), (1200, 1200));
+    }
 }
 
 #[test]
@@ -103,5 +109,8 @@ fn listener_reacts_until_it_is_dropped() {
     arena.discard(0..1);
     assert_eq!(receiver.recv(), Ok(watch.id()));
     drop(listener);
-    assert!(receiver.iter().all(|id| id == watch.id()));
+    // The closure, with its sender, is gone, and nothing takes the next event.
+    assert_eq!(receiver.try_recv(), Err(mpsc::TryRecvError::Disconnected));
+    arena.discard(0..1);
+    assert_eq!(drain(&monitor).len(), 1);
 }

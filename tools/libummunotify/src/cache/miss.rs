@@ -1,243 +1,137 @@
 // SPDX-License-Identifier: BSD-2-Clause
 
-//! All that changes the index: misses, events and eviction.
-//!
-//! The lock is never held across a call to the backend. Entries that leave the index are released
-//! after it is dropped, so that a slow deregistration holds nobody up.
+//! A miss, from choosing what to register to caching it; and the clearing out of dead entries.
 
 use std::{
+    io::Write,
     ops::Range,
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
 };
 
 use super::{
-    Access, Backend, Core, Invalidations, Reference, Statistics,
-    index::{Entry, Index},
+    budget::Charge,
+    edit::EVENTS_PER_MISS,
+    entry::{Entry, Extent},
     pool::Counted,
-    recency, warn_once,
+    recency,
+    shared::{Reference, Shared},
+    types::{Access, Backend},
 };
-use crate::{Error, Event, Monitor, Repeat, Result, Watch, lock};
+use crate::{
+    error::{Error, Result},
+    monitor::{Monitor, Repeat, Watch},
+};
 
-pub(super) struct State<B: Backend> {
-    index: Index<B::Registration>,
-    invalidations: Invalidations,
-    evictions: u64,
-    /// Empty, and kept for its capacity.
-    events: Vec<Event>,
-}
+/// Merging makes a registration at most this many times as long as its request. So no order of
+/// requests can make the cache register much more than a program without one would.
+const MAX_GROWTH: usize = 3;
+/// `progress` lets go of the lock after so many events.
+const EVENTS_PER_EDIT: usize = 1024;
 
-impl<B: Backend> State<B> {
-    pub(super) fn new() -> Self {
-        Self {
-            index: Index::new(),
-            invalidations: Invalidations::default(),
-            evictions: 0,
-            events: Vec::new(),
-        }
-    }
-}
-
-/// One hold of the lock.
-struct Edit<'a, B: Backend> {
-    core: &'a Core<B>,
-    state: &'a mut State<B>,
-    retired: Vec<Reference<B>>,
-}
-
-impl<B: Backend> Edit<'_, B> {
-    fn retire(&mut self, start: usize) {
-        if let Some(entry) = self.state.index.remove(start) {
-            self.core.directory.set(entry.range.clone(), None);
-            self.retired.push(entry);
-        }
-    }
-
-    fn retire_overlapping(
-        &mut self,
-        range: Range<usize>,
-        which: fn(&Entry<B::Registration>) -> bool,
-    ) {
-        let doomed = self
-            .state
-            .index
-            .overlapping(range)
-            .filter(|entry| which(entry));
-        for start in doomed.map(|entry| entry.range.start).collect::<Vec<_>>() {
-            self.retire(start);
-        }
-    }
-
-    /// Retires the entries that have died.
-    fn take_in_events(&mut self) {
-        let Some(monitor) = self
-            .core
-            .monitor
-            .as_ref()
-            .filter(|monitor| monitor.has_events())
-        else {
-            return;
-        };
-        let mut events = std::mem::take(&mut self.state.events);
-        // What could not be read stays pending, and no lookup relies on events.
-        let _ = monitor.drain(&mut events);
-        for event in events.drain(..) {
-            self.state.invalidations.count(event.causes);
-            self.retire_overlapping(event.hint, |entry| !entry.is_valid());
-        }
-        self.state.events = events;
-    }
-
-    /// Returns the size of the evicted entry.
-    fn evict_one(&mut self) -> Option<usize> {
-        let before = self.state.index.bytes();
-        let start = self.state.index.oldest_idle()?;
-        self.retire(start);
-        self.state.evictions += 1;
-        Some(before - self.state.index.bytes())
-    }
-
-    /// Evicts until `range` can replace what it overlaps within the limits. Says whether it can.
-    fn make_room(&mut self, range: &Range<usize>) -> bool {
-        let options = self.core.options;
-        if range.len() > options.max_bytes {
-            return false;
-        }
-        loop {
-            let index = &self.state.index;
-            let (entries, bytes) = index.overlapping(range.clone()).fold(
-                (index.len(), index.bytes()),
-                |(entries, bytes), replaced| (entries - 1, bytes - replaced.range.len()),
-            );
-            if entries < options.max_entries && bytes <= options.max_bytes - range.len() {
-                return true;
-            }
-            if self.evict_one().is_none() {
-                return false;
-            }
-        }
-    }
-
-    /// What to register so that one entry serves both the request and all that it overlaps.
-    fn merge(&mut self, range: &Range<usize>, access: Access) -> (Range<usize>, Access) {
-        self.retire_overlapping(range.clone(), |entry| !entry.is_valid());
-        let alone = (range.clone(), access);
-        let merged = self.state.index.overlapping(range.clone()).fold(
-            alone.clone(),
-            |(all, access), entry| {
-                (
-                    all.start.min(entry.range.start)..all.end.max(entry.range.end),
-                    access | entry.access,
-                )
-            },
-        );
-        if self.make_room(&merged.0) {
-            merged
-        } else {
-            alone
-        }
-    }
-
-    fn insert(&mut self, entry: Entry<B::Registration>) -> Reference<B> {
-        // The pin may have hit its own watch, by breaking copy-on-write. It is then good for the
-        // one use, and the next lookup finds the pages settled.
-        if !entry.is_valid() || !self.make_room(&entry.range) {
-            return Counted::alone(entry);
-        }
-        self.retire_overlapping(entry.range.clone(), |_| true);
-        let [indexed, handed_out] = self.core.pool.insert(entry);
-        self.core
-            .directory
-            .set(indexed.range.clone(), Some(indexed.0));
-        self.state.index.insert(indexed);
-        handed_out
-    }
-}
-
-impl<B: Backend> Core<B> {
-    fn edit<T>(&self, change: impl FnOnce(&mut Edit<B>) -> T) -> T {
-        let mut state = lock(&self.state);
-        let mut edit = Edit {
-            core: self,
-            state: &mut state,
-            retired: Vec::new(),
-        };
-        let (result, retired) = (change(&mut edit), edit.retired);
-        drop(state);
-        retired.into_iter().for_each(|entry| self.release(entry));
-        result
-    }
-
-    fn usable_monitor(&self) -> Option<&Monitor> {
-        self.monitor
-            .as_ref()
-            .filter(|monitor| !monitor.is_inherited())
-    }
-
+impl<B: Backend> Shared<B> {
     #[cold]
-    pub(super) fn miss(&self, request: Range<usize>, access: Access) -> Result<Reference<B>> {
+    pub(super) fn miss(&self, asked: Range<usize>, access: Access) -> Result<Reference<B>> {
         let page = rustix::param::page_size();
-        let end = request.end.checked_next_multiple_of(page);
+        let end = asked.end.checked_next_multiple_of(page);
+        let end = end.filter(|_| !asked.is_empty());
         let range =
-            request.start / page * page..end.ok_or(Error::Invalid("the range wraps round"))?;
-        self.misses.fetch_add(1, Relaxed);
-        if self.usable_monitor().is_none() {
-            return self.register(range, access).map(Counted::alone);
+            asked.start / page * page..end.ok_or(Error::Invalid("the range wraps round"))?;
+        let request = Extent { range, access };
+        if self.working_monitor().is_none() {
+            self.misses.fetch_add(1, Relaxed);
+            return self.register(&request, None).map(Counted::alone);
         }
 
+        // A lookup without the lock can overlook an entry while the directory changes.
+        if let Some(entry) = self.edit(|edit| {
+            edit.take_in_events(EVENTS_PER_MISS);
+            self.search(&asked, access, |entry| edit.retired.push(entry))
+        }) {
+            return Ok(entry);
+        }
+        let number = self.misses.fetch_add(1, Relaxed);
         recency::start_epoch();
-        let (merged, merged_access) = self.edit(|edit| {
-            edit.take_in_events();
-            edit.merge(&range, access)
-        });
-        let is_larger = merged != range || merged_access != access;
-        let entry = match is_larger.then(|| self.register(merged, merged_access)) {
-            Some(Ok(entry)) => entry,
-            _ => self.register_evicting(range, access)?,
+        let limit = asked.len().saturating_mul(MAX_GROWTH);
+        let made = match self.register_merged(number, &request, limit) {
+            Some(entry) => Ok(entry),
+            None => self.register_alone(&request),
         };
-        Ok(self.edit(|edit| edit.insert(entry)))
+        self.insert(number, made)
     }
 
-    fn register_evicting(
+    fn register_merged(
         &self,
-        range: Range<usize>,
-        access: Access,
-    ) -> Result<Entry<B::Registration>> {
+        number: u64,
+        request: &Extent,
+        limit: usize,
+    ) -> Option<Entry<B::Registration>> {
+        let limit = limit
+            .max(request.range.len())
+            .min(self.options.max_merged_bytes);
+        let merged = self.edit(|edit| {
+            let merged = edit.merge(request, limit.min(self.options.max_bytes));
+            let awaited = merged.as_ref().unwrap_or(request).range.clone();
+            edit.state.awaited.push((number, awaited));
+            merged
+        })?;
+        self.register(&merged, Some(self.charge(&merged)?)).ok()
+    }
+
+    /// Registers just what was asked for, and evicts while the backend is full.
+    fn register_alone(&self, request: &Extent) -> Result<Entry<B::Registration>> {
         loop {
+            let charge = self.charge(request);
             let pinned = self.pinned_bytes.load(Relaxed);
-            match self.register(range.clone(), access) {
-                // Another thread may have made room meanwhile.
-                Err(Error::PinLimit { length })
-                    if self.evict(length) || self.pinned_bytes.load(Relaxed) < pinned => {}
-                result => return result,
+            let result = self.register(request, charge);
+            let wanted = match result.as_ref().map_err(Error::errno) {
+                Err(libc::ENOMEM) => request.range.len(),
+                // The rdma cgroup counts registrations, whatever their size.
+                Err(libc::EAGAIN) => 1,
+                _ => return result,
+            };
+            // Another thread may have made room meanwhile.
+            if !self.evict(wanted) && self.pinned_bytes.load(Relaxed) >= pinned {
+                return result;
             }
         }
     }
 
-    /// Evicts about `wanted` bytes. Returns false if there was nothing to drop.
-    fn evict(&self, mut wanted: usize) -> bool {
-        self.edit(|edit| {
-            edit.take_in_events();
-            while let Some(evicted) = (wanted > 0).then(|| edit.evict_one()).flatten() {
-                wanted = wanted.saturating_sub(evicted);
+    /// Makes room for `extent` under `max_bytes`, and takes it.
+    fn charge(&self, extent: &Extent) -> Option<Charge<'_>> {
+        loop {
+            let charge = self.budget.charge(extent.range.len());
+            // Another thread can take the room that this one makes.
+            if charge.is_some() || !self.edit(|edit| edit.make_room(extent)) {
+                return charge;
             }
+        }
+    }
+
+    /// Evicts about `bytes`. Returns false if there was nothing to drop.
+    fn evict(&self, bytes: usize) -> bool {
+        self.edit(|edit| {
+            edit.evict(bytes);
             !edit.retired.is_empty()
         })
     }
 
     fn watch(&self, range: &Range<usize>) -> Option<Watch> {
-        let monitor = self.usable_monitor()?;
+        let monitor = self.monitor()?;
         match monitor.watch(range.clone(), Repeat::Once) {
             // At the module's limit, an idle entry makes way.
             Err(Error::Limit) if self.evict(1) => monitor.watch(range.clone(), Repeat::Once),
+            Err(Error::Closed) => return self.working_monitor().and(None),
             result => result,
         }
         .inspect_err(warn_once)
         .ok()
     }
 
-    /// Watches first and pins second, so that no replacement falls between the two.
-    fn register(&self, range: Range<usize>, access: Access) -> Result<Entry<B::Registration>> {
-        let watch = self.watch(&range);
+    /// Watches first and pins second, so that no replacement falls between the two. Without a
+    /// charge the entry cannot be cached, and needs no watch.
+    fn register(&self, extent: &Extent, charge: Option<Charge>) -> Result<Entry<B::Registration>> {
+        let Extent { range, access } = extent.clone();
+        let watch = charge.as_ref().and_then(|_| self.watch(&range));
         let (start, length) = (range.start, range.len());
         let registration = self
             .backend
@@ -257,41 +151,70 @@ impl<B: Backend> Core<B> {
             registration,
             watch,
             last_used: AtomicU64::new(recency::now()),
+            charged: charge.map(Charge::keep).is_some(),
             child: self.child(),
         })
     }
 
-    pub(super) fn progress(&self) -> usize {
-        if !self.monitor.as_ref().is_some_and(Monitor::has_events) {
-            return 0;
-        }
+    /// Ends a miss, and caches what it made if it can.
+    fn insert(&self, number: u64, made: Result<Entry<B::Registration>>) -> Result<Reference<B>> {
         self.edit(|edit| {
-            edit.take_in_events();
-            edit.retired.len()
+            let is_wanted = edit.stop_awaiting(number);
+            let entry = made?;
+            let extent = Extent {
+                range: entry.range.clone(),
+                access: entry.access,
+            };
+            // The pin may have invalidated its own watch, by breaking copy-on-write. It is then
+            // good for the one use, and the next lookup finds the pages settled.
+            if !(is_wanted && entry.is_valid() && edit.make_place(&extent)) {
+                return Ok(Counted::alone(entry));
+            }
+            // SAFETY: The index is in `self`, and by the invariant whoever gets the other reference
+            // keeps `self` alive.
+            Ok(match unsafe { self.pool.insert(entry) } {
+                Ok([indexed, handed_out]) => {
+                    edit.state.index.insert(indexed, edit.directory);
+                    handed_out
+                }
+                Err(entry) => Counted::alone(entry),
+            })
         })
     }
 
-    pub(super) fn flush(&self) {
-        if self.usable_monitor().is_some() {
-            self.edit(|edit| edit.retire_overlapping(0..usize::MAX, |_| true));
+    /// The monitor, if it can take watches. Once the program has closed its descriptor, nothing
+    /// tells of entries that die, so the cache is emptied.
+    fn working_monitor(&self) -> Option<&Monitor> {
+        let monitor = self.monitor()?;
+        if monitor.is_closed() {
+            warn_once(&Error::Closed);
+            self.forget(0..usize::MAX);
+            return None;
         }
+        Some(monitor)
     }
 
-    pub(super) fn statistics(&self) -> Statistics {
-        let unlocked = Statistics {
-            misses: self.misses.load(Relaxed),
-            pinned_bytes: self.pinned_bytes.load(Relaxed),
-            ..Statistics::default()
-        };
-        if self.guard.in_child() {
-            return unlocked;
+    pub(super) fn progress(&self) -> usize {
+        let mut died = 0;
+        while self.working_monitor().is_some_and(Monitor::has_events) {
+            let taken = self.edit(|edit| {
+                let taken = edit.take_in_events(EVENTS_PER_EDIT);
+                died += edit.retired.len();
+                taken
+            });
+            if taken < EVENTS_PER_EDIT {
+                break;
+            }
         }
-        self.edit(|edit| Statistics {
-            hits: self.pool.hits(),
-            invalidations: edit.state.invalidations,
-            evictions: edit.state.evictions,
-            entries: edit.state.index.len(),
-            ..unlocked
-        })
+        died
+    }
+}
+
+/// Says once why a cache is not caching. A closed descriptor is told of even after another cause.
+pub(super) fn warn_once(error: &Error) {
+    static WARNED: [AtomicBool; 2] = [const { AtomicBool::new(false) }; 2];
+    if !WARNED[usize::from(matches!(error, Error::Closed))].swap(true, Relaxed) {
+        let message = format!("ummunotify: registrations are not being cached: {error}\n");
+        let _ = std::io::stderr().write_all(message.as_bytes());
     }
 }

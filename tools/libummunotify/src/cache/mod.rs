@@ -1,62 +1,69 @@
 // SPDX-License-Identifier: BSD-2-Clause
 
-//! The registration cache. This file holds its face and its hits; `miss` holds the rest.
+//! The registration cache.
+//!
+//! A hit (`shared`) asks the `directory` for a slot of the `pool`, takes a reference to it, and
+//! checks the `entry` that it finds there. A `miss` registers, and under the lock makes an `edit`
+//! to the `index`, which keeps the directory in step.
 
+mod arena;
+mod budget;
 mod directory;
+mod edit;
+mod entry;
+mod handle;
 mod index;
 mod miss;
 mod pool;
 mod recency;
+mod shared;
 mod types;
 
 use std::{
-    io::Write,
+    fmt,
     mem::ManuallyDrop,
-    ops::{Deref, Range},
     os::fd::{AsFd, BorrowedFd},
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed},
-    },
+    sync::Arc,
     time::Duration,
 };
 
-pub use self::types::{Access, Backend, Invalidations, Options, Statistics};
-use self::{
-    directory::Directory,
-    index::Entry,
-    miss::State,
-    pool::{Counted, Pool, Unreferenced},
+pub use self::{
+    handle::{Handle, OwnedHandle},
+    types::{Access, Backend, Invalidations, Options, Statistics},
 };
-use crate::{Error, Listener, Monitor, Result, fork::ForkGuard};
+use self::{miss::warn_once, shared::Shared};
+use crate::{
+    error::Result,
+    monitor::{Listener, Monitor},
+};
 
 /// How long the optional thread lets dead entries gather.
 const THREAD_DELAY: Duration = Duration::from_millis(10);
 
-type Reference<B> = Counted<Entry<<B as Backend>::Registration>>;
-
-struct Core<B: Backend> {
-    /// Points only into `pool`. Written under the lock of `state`.
-    directory: Directory<Entry<B::Registration>>,
-    pool: Pool<Entry<B::Registration>>,
-    state: Mutex<State<B>>,
-    backend: B,
-    monitor: Option<Monitor>,
-    options: Options,
-    /// A fork child must take none of the locks, which another thread may have held at the fork,
-    /// and must leave the parent's registrations alone.
-    guard: ForkGuard,
-    misses: AtomicU64,
-    pinned_bytes: AtomicUsize,
-}
-
 /// Keeps registrations by address, and never returns one whose pages have been replaced.
 ///
 /// Whenever the monitor cannot vouch for a registration (no device, a limit of the module, a fork
-/// child), the lookup misses: slower, and never wrong.
+/// child, a closed descriptor), the lookup misses: slower, and never wrong.
+///
+/// ```
+/// use ummunotify::{Access, Cache, Options, verbs::Verbs};
+///
+/// let cache = Cache::new(Verbs::open(None)?, Options::default().strict(true))?;
+/// let buffer = vec![1u8; 100_000];
+/// let (address, length) = (buffer.as_ptr() as usize, buffer.len());
+/// assert!(cache.find(address, length, Access::LOCAL_WRITE).is_none());
+///
+/// let key = cache.get(address, length, Access::LOCAL_WRITE)?.local_key();
+/// assert_eq!(cache.get(address + 8, 64, Access::LOCAL_WRITE)?.local_key(), key);
+/// assert_eq!((cache.statistics().misses, cache.statistics().hits), (1, 1));
+///
+/// cache.invalidate(address, length);
+/// assert_eq!(cache.statistics().pinned_bytes, 0);
+/// # Ok::<(), ummunotify::Error>(())
+/// ```
 pub struct Cache<B: Backend> {
     thread: Option<Listener>,
-    core: ManuallyDrop<Arc<Core<B>>>,
+    shared: ManuallyDrop<Arc<Shared<B>>>,
 }
 
 impl<B: Backend> Cache<B> {
@@ -66,183 +73,111 @@ impl<B: Backend> Cache<B> {
             Err(error) if options.strict => return Err(error),
             opened => opened.inspect_err(warn_once).ok(),
         };
-        let core = Arc::new(Core {
-            directory: Directory::new(),
-            pool: Pool::new(),
-            state: Mutex::new(State::new()),
-            backend,
-            monitor,
-            options,
-            guard: ForkGuard::new()?,
-            misses: AtomicU64::new(0),
-            pinned_bytes: AtomicUsize::new(0),
-        });
+        let shared = Arc::new(Shared::new(backend, monitor, options)?);
         Ok(Self {
-            thread: start_thread(&core)?,
-            core: ManuallyDrop::new(core),
+            thread: start_thread(&shared)?,
+            shared: ManuallyDrop::new(shared),
         })
     }
 
     /// Returns a registration that covers `length` bytes at `address`, with at least `access`.
     ///
     /// A hit makes no system call, allocates nothing and takes no lock.
+    ///
+    /// If `length` is 0, `address` is ignored. The registration is then of a page of the cache's
+    /// own that holds nothing, so that an empty message has a valid key like any other.
     #[inline]
     pub fn get(&self, address: usize, length: usize, access: Access) -> Result<Handle<'_, B>> {
-        let range = address..address.wrapping_add(length);
-        if range.is_empty() {
-            return Err(Error::Invalid("the range is empty, or wraps round"));
+        if let Some(handle) = self.find(address, length, access) {
+            return Ok(handle);
         }
-        let entry = match self.core.lookup(&range, access) {
-            Some(entry) => entry,
-            None => self.core.miss(range, access)?,
-        };
-        Ok(self.handle(entry))
+        let range = self.shared.range(address, length);
+        Ok(Handle::new(&self.shared, self.shared.miss(range, access)?))
+    }
+
+    /// Like [`get`](Self::get), but returns `None` rather than register, and counts no miss.
+    ///
+    /// It can overlook a registration at the moment when another thread is changing the cache.
+    #[inline(always)]
+    #[must_use]
+    pub fn find(&self, address: usize, length: usize, access: Access) -> Option<Handle<'_, B>> {
+        let entry = self.shared.find(address, length, access)?;
+        Some(Handle::new(&self.shared, entry))
     }
 
     /// Unpins the idle entries whose memory has gone, and returns how many entries died. With
     /// nothing to do, it takes no lock.
     pub fn progress(&self) -> usize {
-        self.core.progress()
+        self.shared.progress()
+    }
+
+    /// Drops every entry that overlaps `length` bytes at `address`. Registrations in use last until
+    /// their release.
+    ///
+    /// This is for what the kernel does not report, such as a device's memory being freed, and for
+    /// taking a key back from peers.
+    pub fn invalidate(&self, address: usize, length: usize) {
+        self.shared.forget(address..address.saturating_add(length));
     }
 
     /// Empties the cache. Registrations in use last until their release.
     pub fn flush(&self) {
-        self.core.flush();
+        self.invalidate(0, usize::MAX);
     }
 
     /// Polls readable when [`progress`](Self::progress) has work. `None` if running uncached.
     pub fn fd(&self) -> Option<BorrowedFd<'_>> {
-        let monitor = self.core.monitor.as_ref();
-        monitor
-            .filter(|monitor| !monitor.is_inherited())
-            .map(AsFd::as_fd)
+        let monitor = self.shared.monitor();
+        monitor.filter(|monitor| monitor.has_fd()).map(AsFd::as_fd)
     }
 
     /// Takes time in proportion to the most entries that the cache has held.
+    #[must_use]
     pub fn statistics(&self) -> Statistics {
-        self.core.statistics()
+        self.shared.statistics()
     }
 
     /// The backend that the cache was made with.
     pub fn backend(&self) -> &B {
-        &self.core.backend
-    }
-
-    #[inline]
-    fn handle(&self, entry: Reference<B>) -> Handle<'_, B> {
-        Handle {
-            core: &self.core,
-            entry: ManuallyDrop::new(entry),
-        }
+        &self.shared.backend
     }
 }
 
 impl<B: Backend> Drop for Cache<B> {
     fn drop(&mut self) {
         self.thread = None;
-        if !self.core.guard.in_child() {
-            self.core.flush();
+        if !self.shared.guard.in_child() {
+            self.flush();
             // SAFETY: The field is not used again.
-            unsafe { ManuallyDrop::drop(&mut self.core) };
+            unsafe { ManuallyDrop::drop(&mut self.shared) };
         }
     }
 }
 
-impl<B: Backend> Core<B> {
-    #[inline]
-    fn lookup(&self, range: &Range<usize>, access: Access) -> Option<Reference<B>> {
-        // SAFETY: The directory points into the pool, which keeps its slots.
-        let entry = unsafe { self.directory.find(range.start)?.as_ref() }.hit()?;
-        if entry.range.start <= range.start
-            && range.end <= entry.range.end
-            && entry.access.contains(access)
-            && entry.is_valid()
-        {
-            entry.last_used.store(recency::now(), Relaxed);
-            return Some(entry);
-        }
-        entry.was_no_hit();
-        self.release(entry);
-        None
-    }
-
-    #[inline]
-    fn release(&self, entry: Reference<B>) {
-        if let Some(last) = Pool::release(entry) {
-            self.deregister(last);
-        }
-    }
-
-    #[cold]
-    fn deregister(&self, last: Unreferenced<Entry<B::Registration>>) {
-        if last.child != self.child() {
-            return;
-        }
-        if let Some(entry) = self.pool.reclaim(last) {
-            self.backend.deregister(entry.registration);
-            self.pinned_bytes.fetch_sub(entry.range.len(), Relaxed);
-        }
-    }
-
-    /// This process, if it is a fork child of the one that made the cache.
-    fn child(&self) -> Option<u32> {
-        self.guard.in_child().then(std::process::id)
-    }
-}
-
-/// Keeps a registration for a transfer, even if the cache drops it meanwhile.
-///
-/// Get a new handle for each transfer: a handle does not follow its memory.
-pub struct Handle<'a, B: Backend> {
-    core: &'a Core<B>,
-    entry: ManuallyDrop<Reference<B>>,
-}
-
-impl<B: Backend> Handle<'_, B> {
-    /// The registered addresses, which may be more than were asked for.
-    pub fn range(&self) -> Range<usize> {
-        self.entry.range.clone()
-    }
-
-    /// The registration's rights, which may be more than were asked for.
-    pub fn access(&self) -> Access {
-        self.entry.access
-    }
-}
-
-impl<B: Backend> Deref for Handle<'_, B> {
-    type Target = B::Registration;
-
-    #[inline]
-    fn deref(&self) -> &B::Registration {
-        &self.entry.registration
-    }
-}
-
-impl<B: Backend> Drop for Handle<'_, B> {
-    #[inline]
-    fn drop(&mut self) {
-        // SAFETY: The field is not used again.
-        let entry = unsafe { ManuallyDrop::take(&mut self.entry) };
-        self.core.release(entry);
+impl<B: Backend> fmt::Debug for Cache<B> {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter
+            .debug_struct("Cache")
+            .field("options", &self.shared.options)
+            .field("statistics", &self.statistics())
+            .finish_non_exhaustive()
     }
 }
 
 #[cfg(feature = "capi")]
 impl<B: Backend> Cache<B> {
-    pub(crate) fn into_raw(handle: Handle<'_, B>) -> std::ptr::NonNull<()> {
-        ManuallyDrop::new(handle).entry.0.cast()
-    }
-
     /// # Safety
     ///
-    /// `raw` came from [`Self::into_raw`] for a handle of this cache, and is used once.
+    /// `raw` came from [`Handle::into_raw`] for a handle of this cache, and is used once.
+    #[inline]
     pub(crate) unsafe fn release_raw(&self, raw: std::ptr::NonNull<()>) {
-        self.core.release(Counted(raw.cast()));
+        // SAFETY: `into_raw` forgot the reference.
+        let entry = unsafe { pool::Counted::from_raw(raw.cast()) };
+        self.shared.release(entry);
     }
 
     pub(crate) fn is_inherited(&self) -> bool {
-        self.core.guard.in_child()
+        self.shared.guard.in_child()
     }
 
     /// Empties the cache and stops its thread, unless a handle is out.
@@ -250,28 +185,21 @@ impl<B: Backend> Cache<B> {
         // The thread may be halfway through a deregistration.
         self.thread = None;
         self.flush();
-        let idle = self.core.pinned_bytes.load(Relaxed) == 0;
+        let idle = self.statistics().pinned_bytes == 0;
         if !idle {
-            self.thread = start_thread(&self.core)?;
+            self.thread = start_thread(&self.shared)?;
         }
         Ok(idle)
     }
 }
 
-fn start_thread<B: Backend>(core: &Arc<Core<B>>) -> Result<Option<Listener>> {
-    let Some(monitor) = core.monitor.as_ref().filter(|_| core.options.thread) else {
+fn start_thread<B: Backend>(shared: &Arc<Shared<B>>) -> Result<Option<Listener>> {
+    let wanted = |monitor: &&Monitor| shared.options.thread && monitor.has_fd();
+    let Some(monitor) = shared.monitor().filter(wanted) else {
         return Ok(None);
     };
-    let core = Arc::clone(core);
+    let shared = Arc::clone(shared);
     monitor
-        .listen(THREAD_DELAY, move || _ = core.progress())
+        .listen(THREAD_DELAY, move || _ = shared.progress())
         .map(Some)
-}
-
-fn warn_once(error: &Error) {
-    static WARNED: AtomicBool = AtomicBool::new(false);
-    if !WARNED.swap(true, Relaxed) {
-        let message = format!("ummunotify: registrations are not being cached: {error}\n");
-        let _ = std::io::stderr().write_all(message.as_bytes());
-    }
 }

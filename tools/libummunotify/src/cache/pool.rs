@@ -2,77 +2,111 @@
 
 //! Counted values that a thread can pick up without a lock.
 //!
-//! A slot is reused but not freed while its pool lives. So a thread that has an out-of-date pointer
-//! to one may still try to count itself in. It then holds some live value, and checks which.
+//! A slot is reused, but stays a slot while its pool lives. So a thread that has an out-of-date
+//! pointer to one may still try to count itself in. It then holds some value, and checks which.
+//!
+//! ```text
+//! fill: write the value; add the references (release)  -->  hit: add one (acquire); read the value
+//! read the value; release: take one off (release)      -->  the last (acquire); take the value out
+//! ```
 
-use std::{
-    cell::UnsafeCell,
-    ops::Deref,
-    ptr::NonNull,
-    sync::{
-        Mutex,
-        atomic::{AtomicU64, Ordering},
+use std::{mem::MaybeUninit, ops::Deref, ptr::NonNull};
+
+use super::arena::{Arena, Zeroable};
+use crate::sync::{
+    Mutex, UnsafeCell,
+    atomic::{
+        AtomicU64,
+        Ordering::{AcqRel, Acquire, Relaxed, Release},
     },
+    lock,
 };
 
-use crate::lock;
-
-/// The low bits of a slot's state count references. The rest count hits, so that a hit needs only
-/// one atomic operation.
+/// The low bits of a slot's state count references.
 const REFERENCES: u64 = (1 << 20) - 1;
-const HIT: u64 = REFERENCES + 1;
+/// The index wants to be told when its reference is again the only one.
+const PARKED: u64 = REFERENCES + 1;
+/// The other bits count hits, so that a hit needs only one atomic operation.
+const HIT: u64 = PARKED << 1;
 
 /// Aligned, so that hits on different slots share no cache line.
 #[repr(align(128))]
 pub(super) struct Slot<T> {
     state: AtomicU64,
-    /// Written only while there are no references, and `Some` while there are any.
-    value: UnsafeCell<Option<T>>,
-    pooled: bool,
+    /// Written only while there are no references, and initialised while there are any.
+    value: UnsafeCell<MaybeUninit<T>>,
+    /// It is a box of its own, and no pool's.
+    boxed: bool,
 }
 
 // SAFETY: References share the value between threads, and any thread may take it out.
 unsafe impl<T: Send + Sync> Sync for Slot<T> {}
 
-impl<T> Slot<T> {
-    fn allocate(pooled: bool) -> NonNull<Self> {
-        NonNull::from(Box::leak(Box::new(Self {
+impl<T> Default for Slot<T> {
+    fn default() -> Self {
+        Self {
             state: AtomicU64::new(0),
-            value: UnsafeCell::new(None),
-            pooled,
-        })))
+            value: UnsafeCell::new(MaybeUninit::uninit()),
+            boxed: false,
+        }
     }
+}
 
+// SAFETY: Zeroes are the default above. Without a reference, only `state` is touched.
+unsafe impl<T> Zeroable for Slot<T> {}
+
+impl<T> Slot<T> {
     /// Takes a reference and counts a hit, unless the slot is empty or its count is full.
+    ///
+    /// # Safety
+    ///
+    /// `slot` is of a pool, which outlives the reference.
     #[inline]
-    pub(super) fn hit(&self) -> Option<Counted<T>> {
+    pub(super) unsafe fn hit(slot: NonNull<Self>) -> Option<Counted<T>> {
         let count_in = |state: u64| {
             (1..REFERENCES)
                 .contains(&(state & REFERENCES))
                 .then(|| state.wrapping_add(HIT + 1))
         };
-        self.state
-            .fetch_update(Ordering::Acquire, Ordering::Relaxed, count_in)
-            .ok()?;
-        Some(Counted(NonNull::from(self)))
+        // SAFETY: The pool keeps its slots.
+        let state = unsafe { &slot.as_ref().state };
+        state.fetch_update(Acquire, Relaxed, count_in).ok()?;
+        Some(Counted(slot))
     }
 }
 
-/// A reference to the value in a slot. It must go back to [`Pool::release`], and must not outlive
-/// the pool.
+/// A reference to the value in a slot. Unless it is released, the value is leaked.
+///
+/// # Invariants
+///
+/// The slot's state counts this reference, and the slot's pool, if it has one, is alive.
 #[must_use]
-pub(super) struct Counted<T>(pub(super) NonNull<Slot<T>>);
+pub(super) struct Counted<T>(NonNull<Slot<T>>);
 
-// SAFETY: As for `Arc`.
+// SAFETY: Like an `Arc`, it shares the value, and the thread that is last takes the value out.
 unsafe impl<T: Send + Sync> Send for Counted<T> {}
-// SAFETY: As for `Arc`.
+// SAFETY: A shared reference reads the value, and changes only the atomic state.
 unsafe impl<T: Send + Sync> Sync for Counted<T> {}
+
+/// What is left to do after [`Counted::release`].
+#[must_use]
+pub(super) enum Released<T> {
+    Nothing,
+    /// The slot was parked, and has one reference left. By now it may hold another value.
+    Idle(NonNull<Slot<T>>),
+    /// Pass it to [`Pool::reclaim`], or forget it and leak the value.
+    Last(Unreferenced<T>),
+}
 
 impl<T> Counted<T> {
     /// A value outside any pool. Neither this nor its release takes a lock.
     pub(super) fn alone(value: T) -> Self {
+        let slot = Box::new(Slot {
+            boxed: true,
+            ..Slot::default()
+        });
         // SAFETY: The slot is new.
-        unsafe { Self::fill(Slot::allocate(false), value, 1) }
+        unsafe { Self::fill(NonNull::from(Box::leak(slot)), value, 1) }
     }
 
     /// # Safety
@@ -80,25 +114,63 @@ impl<T> Counted<T> {
     /// The slot is live and empty, and nobody else fills it.
     unsafe fn fill(slot: NonNull<Slot<T>>, value: T, references: u64) -> Self {
         let this = Self(slot);
+        let cell = &this.slot().value;
         // SAFETY: With no references, nobody reads the value.
-        unsafe { *this.slot().value.get() = Some(value) };
-        this.slot().state.fetch_add(references, Ordering::Release);
+        cell.with_mut(|place| unsafe { place.write(MaybeUninit::new(value)) });
+        this.slot().state.fetch_add(references, Release);
         this
     }
 
     #[inline]
-    pub(super) fn slot(&self) -> &Slot<T> {
-        // SAFETY: The pool keeps its slots, and a slot outside it lasts until its release.
+    pub(super) fn as_raw(&self) -> NonNull<Slot<T>> {
+        self.0
+    }
+
+    /// # Safety
+    ///
+    /// `slot` is [`Self::as_raw`] of a reference that was forgotten, and stands for it once.
+    #[cfg(feature = "capi")]
+    #[inline]
+    pub(super) unsafe fn from_raw(slot: NonNull<Slot<T>>) -> Self {
+        Self(slot)
+    }
+
+    #[inline]
+    fn slot(&self) -> &Slot<T> {
+        // SAFETY: By the invariant the pool is alive, and a boxed slot lasts until it is reclaimed.
         unsafe { self.0.as_ref() }
     }
 
     /// Takes back the hit that [`Slot::hit`] counted.
     pub(super) fn was_no_hit(&self) {
-        self.slot().state.fetch_sub(HIT, Ordering::Relaxed);
+        self.slot().state.fetch_sub(HIT, Relaxed);
     }
 
     pub(super) fn is_only_reference(&self) -> bool {
-        self.slot().state.load(Ordering::Relaxed) & REFERENCES == 1
+        self.slot().state.load(Relaxed) & REFERENCES == 1
+    }
+
+    /// If there are other references, returns true, and the last of them to end gets
+    /// [`Released::Idle`].
+    pub(super) fn park(&self) -> bool {
+        let mark = |state| (state & REFERENCES > 1).then_some(state | PARKED);
+        let state = &self.slot().state;
+        state.fetch_update(Relaxed, Relaxed, mark).is_ok()
+    }
+
+    pub(super) fn unpark(&self) {
+        self.slot().state.fetch_and(!PARKED, Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn release(self) -> Released<T> {
+        let before = self.slot().state.fetch_sub(1, AcqRel);
+        match before & (PARKED | REFERENCES) {
+            2..PARKED => Released::Nothing,
+            low if low & REFERENCES == 1 => Released::Last(Unreferenced(self)),
+            low if low & REFERENCES == 2 => Released::Idle(self.0),
+            _ => Released::Nothing,
+        }
     }
 }
 
@@ -107,81 +179,13 @@ impl<T> Deref for Counted<T> {
 
     #[inline]
     fn deref(&self) -> &T {
-        // SAFETY: While this reference lasts, the value is there and is not written.
-        unsafe { (*self.slot().value.get()).as_ref().unwrap_unchecked() }
+        let cell = &self.slot().value;
+        // SAFETY: While this reference lasts, the value is initialised and is not written.
+        cell.with(|place| unsafe { (*place).assume_init_ref() })
     }
 }
 
-struct Slots<T> {
-    all: Vec<NonNull<Slot<T>>>,
-    empty: Vec<NonNull<Slot<T>>>,
-}
-
-// SAFETY: It owns the slots, which any thread may use or free.
-unsafe impl<T: Send + Sync> Send for Slots<T> {}
-
-pub(super) struct Pool<T>(Mutex<Slots<T>>);
-
-impl<T> Pool<T> {
-    pub(super) fn new() -> Self {
-        Self(Mutex::new(Slots {
-            all: Vec::new(),
-            empty: Vec::new(),
-        }))
-    }
-
-    /// Returns two references: one for an index, and one for whoever asked.
-    pub(super) fn insert(&self, value: T) -> [Counted<T>; 2] {
-        let mut slots = lock(&self.0);
-        let slot = slots.empty.pop().unwrap_or_else(|| {
-            let slot = Slot::allocate(true);
-            slots.all.push(slot);
-            slot
-        });
-        // SAFETY: The slot is new, or we took it off the list of empty ones.
-        [unsafe { Counted::fill(slot, value, 2) }, Counted(slot)]
-    }
-
-    /// Ends a reference. If that was the last, the caller must pass the result to `reclaim`, or
-    /// forget it and leak the value.
-    #[inline]
-    pub(super) fn release(reference: Counted<T>) -> Option<Unreferenced<T>> {
-        let before = reference.slot().state.fetch_sub(1, Ordering::AcqRel);
-        (before & REFERENCES == 1).then_some(Unreferenced(reference))
-    }
-
-    /// Takes the value out of a slot of this pool, or of none.
-    pub(super) fn reclaim(&self, Unreferenced(last): Unreferenced<T>) -> Option<T> {
-        // SAFETY: No reference is left, and `hit` makes none from zero.
-        let value = unsafe { (*last.slot().value.get()).take() };
-        if last.slot().pooled {
-            lock(&self.0).empty.push(last.0);
-        } else {
-            // SAFETY: `allocate` made this box, and only its one reference knew of it.
-            drop(unsafe { Box::from_raw(last.0.as_ptr()) });
-        }
-        value
-    }
-
-    pub(super) fn hits(&self) -> u64 {
-        let slots = lock(&self.0);
-        // SAFETY: The pool keeps its slots.
-        let all = slots.all.iter().map(|slot| unsafe { slot.as_ref() });
-        all.map(|slot| slot.state.load(Ordering::Relaxed) / HIT)
-            .sum()
-    }
-}
-
-impl<T> Drop for Pool<T> {
-    fn drop(&mut self) {
-        for slot in lock(&self.0).all.drain(..) {
-            // SAFETY: `allocate` made this box, and no reference outlives the pool.
-            drop(unsafe { Box::from_raw(slot.as_ptr()) });
-        }
-    }
-}
-
-/// A slot whose last reference has ended. The value is still there.
+/// A slot whose last reference has ended. The value is still there, and nobody else can reach it.
 pub(super) struct Unreferenced<T>(Counted<T>);
 
 impl<T> Deref for Unreferenced<T> {
@@ -189,5 +193,63 @@ impl<T> Deref for Unreferenced<T> {
 
     fn deref(&self) -> &T {
         &self.0
+    }
+}
+
+struct Slots<T> {
+    arena: Arena<Slot<T>>,
+    /// The hits on values that are gone.
+    past_hits: u64,
+}
+
+pub(super) struct Pool<T>(Mutex<Slots<T>>);
+
+impl<T> Pool<T> {
+    pub(super) fn new() -> Self {
+        Self(Mutex::new(Slots {
+            arena: Arena::new(),
+            past_hits: 0,
+        }))
+    }
+
+    /// Returns two references: one for an index, and one for whoever asked. If there is no memory,
+    /// it returns the value.
+    ///
+    /// # Safety
+    ///
+    /// Neither reference is used after the pool is dropped.
+    pub(super) unsafe fn insert(&self, value: T) -> Result<[Counted<T>; 2], T> {
+        let Some(slot) = lock(&self.0).arena.take() else {
+            return Err(value);
+        };
+        // SAFETY: The arena's free slots are empty, and it gave this one to us alone.
+        Ok([unsafe { Counted::fill(slot, value, 2) }, Counted(slot)])
+    }
+
+    /// Takes the value out.
+    ///
+    /// # Safety
+    ///
+    /// The slot is of this pool, or of none.
+    pub(super) unsafe fn reclaim(&self, Unreferenced(last): Unreferenced<T>) -> T {
+        let cell = &last.slot().value;
+        // SAFETY: No reference is left, and `hit` makes none from zero, so the value is ours.
+        let value = cell.with_mut(|place| unsafe { (*place).assume_init_read() });
+        if last.slot().boxed {
+            // SAFETY: `alone` made this box, and only its one reference knew of it.
+            drop(unsafe { Box::from_raw(last.0.as_ptr()) });
+        } else {
+            let mut slots = lock(&self.0);
+            slots.past_hits += last.slot().state.swap(0, Relaxed) / HIT;
+            // SAFETY: `insert` took the slot from this arena, and it has one last reference.
+            unsafe { slots.arena.give(last.0) };
+        }
+        value
+    }
+
+    pub(super) fn hits(&self) -> u64 {
+        let slots = lock(&self.0);
+        let hits = |slot: &Slot<T>| slot.state.load(Relaxed) / HIT;
+        slots.past_hits + slots.arena.iter().map(hits).sum::<u64>()
     }
 }

@@ -1,41 +1,35 @@
 // SPDX-License-Identifier: BSD-2-Clause
 
+//! The registration cache and its handles.
+
 use std::{
     ffi::{c_int, c_void},
     io,
     mem::MaybeUninit,
-    ops::Range,
     os::fd::AsRawFd,
+    panic::{AssertUnwindSafe, catch_unwind},
     ptr::{NonNull, null_mut},
 };
 
-use super::{given, guarded};
-use crate::{
-    Access, Backend, Cache, Error, Options, Result,
-    verbs::{MemoryRegion, Verbs},
+use super::{
+    backend::{Either, ummunotify_backend},
+    status::{given, guarded},
 };
-
-/// Rights beyond local reading. The values are those of `IBV_ACCESS_*`, which you may pass instead.
-pub const UMMUNOTIFY_ACCESS_LOCAL_WRITE: u32 = 1;
-pub const UMMUNOTIFY_ACCESS_REMOTE_WRITE: u32 = 2;
-pub const UMMUNOTIFY_ACCESS_REMOTE_READ: u32 = 4;
-pub const UMMUNOTIFY_ACCESS_REMOTE_ATOMIC: u32 = 8;
-pub const UMMUNOTIFY_ACCESS_WINDOW_BIND: u32 = 16;
-
-const _: () = assert!(
-    UMMUNOTIFY_ACCESS_LOCAL_WRITE == Access::LOCAL_WRITE.bits()
-        && UMMUNOTIFY_ACCESS_REMOTE_WRITE == Access::REMOTE_WRITE.bits()
-        && UMMUNOTIFY_ACCESS_REMOTE_READ == Access::REMOTE_READ.bits()
-        && UMMUNOTIFY_ACCESS_REMOTE_ATOMIC == Access::REMOTE_ATOMIC.bits()
-        && UMMUNOTIFY_ACCESS_WINDOW_BIND == Access::WINDOW_BIND.bits()
-);
+use crate::{
+    cache::{Access, Cache, Handle, Options},
+    error::{Error, Result},
+    verbs::Verbs,
+};
 
 /// Fail to open if the device does, rather than run uncached.
 pub const UMMUNOTIFY_CACHE_STRICT: u32 = 1;
 /// Start a thread that unpins dead entries.
 pub const UMMUNOTIFY_CACHE_THREAD: u32 = 2;
-/// For verbs: register with `IBV_ACCESS_RELAXED_ORDERING`.
+/// For verbs: add `IBV_ACCESS_RELAXED_ORDERING` to every registration.
 pub const UMMUNOTIFY_CACHE_RELAXED_ORDERING: u32 = 4;
+/// Give each handle exactly the rights that it asked for. Otherwise a merged registration has the
+/// rights of all its parts, over all its pages.
+pub const UMMUNOTIFY_CACHE_SEPARATE_RIGHTS: u32 = 8;
 
 /// A registration cache. Any thread may use it.
 pub struct ummunotify_cache(Cache<Either>);
@@ -48,31 +42,12 @@ pub struct ummunotify_cache_options {
     pub flags: u32,
     /// The most registrations to cache; 0 for no limit.
     pub max_entries: usize,
-    /// The most bytes to cache; 0 for no limit.
+    /// The most bytes to pin, beyond the pages that handles in use asked for; 0 for no limit.
     pub max_bytes: usize,
+    /// The longest registration to make by merging; 0 for no limit, and 1 for no merging.
+    pub max_merged_bytes: u64,
     /// Must be zero.
-    pub reserved: [u64; 4],
-}
-
-/// Pins and unpins memory. The calls may come from several threads at once, with no lock held.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct ummunotify_backend {
-    /// Passed to both functions.
-    pub context: *mut c_void,
-    /// Returns 0 or an errno. On `ENOMEM` the cache evicts, and tries again.
-    pub register_memory: Option<
-        unsafe extern "C" fn(
-            context: *mut c_void,
-            start: *mut c_void,
-            length: usize,
-            access: u32,
-            registration: *mut *mut c_void,
-        ) -> c_int,
-    >,
-    /// Called once for each registration. Its memory may have been unmapped by then.
-    pub deregister_memory:
-        Option<unsafe extern "C" fn(context: *mut c_void, registration: *mut c_void)>,
+    pub reserved: [u64; 3],
 }
 
 /// Keeps a registration for a transfer, even if the cache drops it meanwhile.
@@ -88,6 +63,7 @@ pub struct ummunotify_handle {
     pub cache: *const ummunotify_cache,
 }
 
+/// What a cache has done, and what it holds.
 #[repr(C)]
 #[derive(Default)]
 pub struct ummunotify_statistics {
@@ -106,66 +82,6 @@ pub struct ummunotify_statistics {
     pub reserved: [u64; 7],
 }
 
-enum Either {
-    Verbs(Verbs),
-    Custom(ummunotify_backend),
-}
-
-struct Registration {
-    raw: *mut c_void,
-    region: Option<MemoryRegion>,
-}
-
-// SAFETY: The header says that a backend's functions are called from any thread.
-unsafe impl Send for Either {}
-// SAFETY: As above.
-unsafe impl Sync for Either {}
-// SAFETY: The pointer is only passed back to those functions.
-unsafe impl Send for Registration {}
-// SAFETY: As above.
-unsafe impl Sync for Registration {}
-
-impl Backend for Either {
-    type Registration = Registration;
-
-    fn register(&self, range: Range<usize>, access: Access) -> io::Result<Registration> {
-        let backend = match self {
-            Self::Verbs(verbs) => {
-                return verbs.register(range, access).map(|region| Registration {
-                    raw: region.as_raw().as_ptr(),
-                    region: Some(region),
-                });
-            }
-            Self::Custom(backend) => backend,
-        };
-        let (start, mut raw) = (range.start as *mut c_void, null_mut());
-        let errno = backend.register_memory.map_or(libc::EINVAL, |register| {
-            // SAFETY: These are the arguments that the header promises.
-            unsafe { register(backend.context, start, range.len(), access.bits(), &mut raw) }
-        });
-        match errno {
-            0 => Ok(Registration { raw, region: None }),
-            // Much of this field's code returns errnos negated.
-            _ => Err(io::Error::from_raw_os_error(errno.saturating_abs())),
-        }
-    }
-
-    fn deregister(&self, registration: Registration) {
-        match self {
-            Self::Verbs(verbs) => registration
-                .region
-                .into_iter()
-                .for_each(|region| verbs.deregister(region)),
-            Self::Custom(backend) => {
-                if let Some(deregister) = backend.deregister_memory {
-                    // SAFETY: The backend made this registration, and gets it back once.
-                    unsafe { deregister(backend.context, registration.raw) };
-                }
-            }
-        }
-    }
-}
-
 fn open(
     backend: impl FnOnce(u32) -> Result<Either>,
     options: Option<&ummunotify_cache_options>,
@@ -174,9 +90,11 @@ fn open(
     guarded(|| {
         let cache = given(cache)?.write(null_mut());
         let options = options.copied().unwrap_or_default();
-        let known =
-            UMMUNOTIFY_CACHE_STRICT | UMMUNOTIFY_CACHE_THREAD | UMMUNOTIFY_CACHE_RELAXED_ORDERING;
-        if options.flags & !known != 0 || options.reserved != [0; 4] {
+        let known = UMMUNOTIFY_CACHE_SEPARATE_RIGHTS
+            | UMMUNOTIFY_CACHE_STRICT
+            | UMMUNOTIFY_CACHE_THREAD
+            | UMMUNOTIFY_CACHE_RELAXED_ORDERING;
+        if options.flags & !known != 0 || options.reserved != [0; 3] {
             return Err(Error::Invalid(
                 "the options have an unknown flag, or a reserved field is set",
             ));
@@ -185,6 +103,10 @@ fn open(
         let settings = Options::default()
             .max_entries(or_unlimited(options.max_entries))
             .max_bytes(or_unlimited(options.max_bytes))
+            .max_merged_bytes(or_unlimited(
+                options.max_merged_bytes.try_into().unwrap_or(0),
+            ))
+            .separate_rights(options.flags & UMMUNOTIFY_CACHE_SEPARATE_RIGHTS != 0)
             .strict(options.flags & UMMUNOTIFY_CACHE_STRICT != 0)
             .thread(options.flags & UMMUNOTIFY_CACHE_THREAD != 0);
         let opened = Cache::new(backend(options.flags)?, settings)?;
@@ -206,7 +128,8 @@ pub unsafe extern "C" fn ummunotify_cache_open(
     open(|_| Ok(Either::Custom(*given(complete)?)), options, cache)
 }
 
-/// The same over libibverbs. `pd` is a `struct ibv_pd *`, and must outlive the cache.
+/// Makes a cache over libibverbs. `pd` is a `struct ibv_pd *`, and must outlive the cache.
+/// `options` may be null.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ummunotify_cache_open_verbs(
     pd: *mut c_void,
@@ -214,7 +137,7 @@ pub unsafe extern "C" fn ummunotify_cache_open_verbs(
     cache: Option<&mut MaybeUninit<*mut ummunotify_cache>>,
 ) -> c_int {
     let backend = |flags| {
-        // SAFETY: The caller vouches for the domain.
+        // SAFETY: The domain outlives the cache, which cannot be closed while it has a region.
         let verbs = unsafe { Verbs::new(given(NonNull::new(pd))?) };
         Ok(Either::Verbs(verbs.relaxed_ordering(
             flags & UMMUNOTIFY_CACHE_RELAXED_ORDERING != 0,
@@ -248,8 +171,37 @@ pub unsafe extern "C" fn ummunotify_cache_close(cache: *mut ummunotify_cache) ->
 
 /// Fills in `handle` with a registration that covers the range, with at least `access`. A hit makes
 /// no system call, allocates nothing and takes no lock. Get a new handle for each transfer.
+///
+/// If `length` is 0, `address` is ignored. The registration is then of a page of the cache's own
+/// that holds nothing, so that an empty message has a valid key like any other.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ummunotify_cache_get(
+    cache: Option<&ummunotify_cache>,
+    address: *const c_void,
+    length: usize,
+    access: u32,
+    handle: Option<&mut MaybeUninit<ummunotify_handle>>,
+) -> c_int {
+    let mut handle = handle;
+    if let (Some(cache), Some(handle)) = (cache, handle.as_deref_mut()) {
+        // No entry has an unknown bit in its access, so a hit needs no check for one.
+        let find = || {
+            cache
+                .0
+                .find(address as usize, length, Access::from_bits_retain(access))
+        };
+        let fill = || find().map(|found| _ = handle.write(ummunotify_handle::new(cache, found)));
+        if let Ok(Some(())) = catch_unwind(AssertUnwindSafe(fill)) {
+            return 0;
+        }
+    }
+    get_slowly(cache, address, length, access, handle)
+}
+
+/// The whole of a get, with all its checks.
+#[cold]
+#[inline(never)]
+fn get_slowly(
     cache: Option<&ummunotify_cache>,
     address: *const c_void,
     length: usize,
@@ -259,24 +211,61 @@ pub unsafe extern "C" fn ummunotify_cache_get(
     guarded(|| {
         let handle = given(handle)?.write(ummunotify_handle::RELEASED);
         let cache = given(cache)?;
-        let Some(access) = Access::from_bits(access) else {
-            return Err(Error::Invalid(
-                "the access has a bit that is not one of UMMUNOTIFY_ACCESS_*",
-            ));
-        };
-        let found = cache.0.get(address as usize, length, access)?;
-        *handle = ummunotify_handle {
-            registration: found.raw,
-            start: found.range().start as *mut c_void,
-            length: found.range().len(),
-            entry: Cache::into_raw(found).as_ptr().cast(),
-            cache,
-        };
+        let found = cache.0.get(address as usize, length, known(access)?)?;
+        *handle = ummunotify_handle::new(cache, found);
         Ok(())
     })
 }
 
+/// Looks up a range as `ummunotify_cache_get` does, but returns `ENOENT` rather than register it.
+/// That counts as no miss, and leaves the message of `ummunotify_last_error` as it was.
+///
+/// It can overlook a registration at the moment when another thread is changing the cache.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ummunotify_cache_find(
+    cache: Option<&ummunotify_cache>,
+    address: *const c_void,
+    length: usize,
+    access: u32,
+    handle: Option<&mut MaybeUninit<ummunotify_handle>>,
+) -> c_int {
+    let mut is_absent = false;
+    let errno = guarded(|| {
+        let handle = given(handle)?.write(ummunotify_handle::RELEASED);
+        let cache = given(cache)?;
+        match cache.0.find(address as usize, length, known(access)?) {
+            Some(found) => *handle = ummunotify_handle::new(cache, found),
+            None => is_absent = true,
+        }
+        Ok(())
+    });
+    if is_absent { libc::ENOENT } else { errno }
+}
+
+#[inline]
+fn known(access: u32) -> Result<Access> {
+    let access = Access::from_bits_retain(access);
+    match Access::all().union(Access::OPTIONAL).contains(access) {
+        true => Ok(access),
+        false => Err(Error::Invalid(
+            "the access has a bit that is neither one of UMMUNOTIFY_ACCESS_* nor optional",
+        )),
+    }
+}
+
 impl ummunotify_handle {
+    #[inline]
+    fn new(cache: &ummunotify_cache, found: Handle<Either>) -> Self {
+        let range = found.range();
+        Self {
+            registration: found.raw,
+            start: range.start as *mut c_void,
+            length: range.end - range.start,
+            entry: Handle::into_raw(found).as_ptr().cast(),
+            cache,
+        }
+    }
+
     const RELEASED: Self = Self {
         registration: null_mut(),
         start: null_mut(),
@@ -309,14 +298,27 @@ pub unsafe extern "C" fn ummunotify_cache_progress(cache: Option<&ummunotify_cac
     guarded(|| given(cache).map(|cache| _ = cache.0.progress()))
 }
 
+/// Drops every entry that overlaps the range. Registrations in use last until their release.
+///
+/// This is for what the kernel does not report, such as a device's memory being freed, and for
+/// taking a key back from peers.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ummunotify_cache_invalidate(
+    cache: Option<&ummunotify_cache>,
+    address: *const c_void,
+    length: usize,
+) -> c_int {
+    guarded(|| given(cache).map(|cache| cache.0.invalidate(address as usize, length)))
+}
+
 /// Empties the cache. Registrations in use last until their release.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ummunotify_cache_flush(cache: Option<&ummunotify_cache>) -> c_int {
     guarded(|| given(cache).map(|cache| cache.0.flush()))
 }
 
-/// A descriptor that polls readable when `ummunotify_cache_progress` has work, or -1 if the cache
-/// runs uncached. Do not read or close it.
+/// Gives a descriptor that polls readable when `ummunotify_cache_progress` has work, or -1 if the
+/// cache runs uncached. Do not read or close it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ummunotify_cache_fd(cache: Option<&ummunotify_cache>) -> c_int {
     cache
@@ -324,7 +326,8 @@ pub unsafe extern "C" fn ummunotify_cache_fd(cache: Option<&ummunotify_cache>) -
         .map_or(-1, |fd| fd.as_raw_fd())
 }
 
-/// Takes time in proportion to the most entries that the cache has held.
+/// Tells what the cache has done, and what it holds. It takes time in proportion to the most
+/// entries that the cache has held.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ummunotify_cache_statistics(
     cache: Option<&ummunotify_cache>,

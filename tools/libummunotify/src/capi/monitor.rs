@@ -1,55 +1,124 @@
 // SPDX-License-Identifier: BSD-2-Clause
 
+//! The monitor and its ranges.
+
 use std::{
+    collections::BTreeMap,
     ffi::{c_int, c_void},
     mem::MaybeUninit,
     os::fd::{AsFd, AsRawFd},
     ptr::{NonNull, null_mut},
-    sync::Mutex,
+    slice,
+    sync::Arc,
 };
 
-use super::{given, guarded};
-use crate::{Causes, Error, Event, Monitor, Repeat, Watch};
+use super::status::{given, guarded};
+use crate::{
+    error::{Error, Result},
+    monitor::{Event, Listener, Monitor, Repeat, Watch},
+    sync::{Mutex, lock},
+};
 
-/// Why a range was hit. The values are those of `UMMUNOTIFY_CAUSE_*` in `<linux/ummunotify.h>`.
-pub const UMMUNOTIFY_HIT_UNMAPPED: u32 = 0x100;
-pub const UMMUNOTIFY_HIT_CLEARED: u32 = 0x200;
-pub const UMMUNOTIFY_HIT_DEVICE: u32 = 0x400;
-pub const UMMUNOTIFY_HIT_OTHER: u32 = 0x2000;
-
-const _: () = assert!(
-    UMMUNOTIFY_HIT_UNMAPPED == Causes::UNMAPPED.bits()
-        && UMMUNOTIFY_HIT_CLEARED == Causes::CLEARED.bits()
-        && UMMUNOTIFY_HIT_DEVICE == Causes::DEVICE.bits()
-        && UMMUNOTIFY_HIT_OTHER == Causes::OTHER.bits()
-);
-
-/// Go on reporting after the first hit.
+/// Go on reporting after the first invalidation.
 pub const UMMUNOTIFY_RANGE_REPEAT: u32 = 1;
 
 /// For runtimes that keep a cache of their own. Any thread may use it.
 pub struct ummunotify_monitor {
-    monitor: Monitor,
+    pub(super) monitor: Monitor,
+    pub(super) ranges: Arc<Ranges>,
+    pub(super) listener: Mutex<Option<Listener>>,
     /// Empty, and kept for its capacity.
-    spare: Mutex<Vec<Event>>,
+    pub(super) spare: Mutex<Vec<Event>>,
 }
+
+/// The ranges that are being watched, by id.
+pub(super) struct Ranges(pub(super) Mutex<BTreeMap<u64, Known>>);
+
+/// What C knows a watch by.
+pub(super) struct Known {
+    pub(super) range: *mut ummunotify_range,
+    pub(super) context: *mut c_void,
+}
+
+// SAFETY: The pointers are only handed back to C.
+unsafe impl Send for Known {}
 
 /// A watched range.
-pub struct ummunotify_range(Watch);
-
-/// One or more hits on a range.
-#[repr(C)]
-pub struct ummunotify_hit {
-    /// The `ummunotify_range_id` of the range, which may have been unwatched since.
-    pub id: u64,
-    /// The smallest range that covers the hits.
-    pub start: *mut c_void,
-    pub length: usize,
-    /// `UMMUNOTIFY_HIT_*`
-    pub causes: u32,
+pub struct ummunotify_range {
+    watch: Watch,
+    context: *mut c_void,
+    ranges: Arc<Ranges>,
 }
 
-/// Opens `/dev/ummunotify`.
+/// A range to watch.
+#[repr(C)]
+pub struct ummunotify_request {
+    pub address: *const c_void,
+    pub length: usize,
+    /// Anything. It comes back with each invalidation of the range.
+    pub context: *mut c_void,
+}
+
+impl ummunotify_monitor {
+    fn watch(
+        &self,
+        requests: &[ummunotify_request],
+        flags: u32,
+        results: &mut [MaybeUninit<*mut ummunotify_range>],
+    ) -> Result<()> {
+        let repeat = match flags {
+            0 => Repeat::Once,
+            UMMUNOTIFY_RANGE_REPEAT => Repeat::Always,
+            _ => return Err(Error::Invalid("the flags have an unknown bit")),
+        };
+        let span = |request: &ummunotify_request| {
+            let start = request.address as usize;
+            Some(start..start.checked_add(request.length)?)
+        };
+        if requests.iter().any(|request| span(request).is_none()) {
+            return Err(Error::Invalid("the range wraps round"));
+        }
+        let watches = self
+            .monitor
+            .watch_all(requests.iter().filter_map(span), repeat)?;
+        let mut ranges = lock(&self.ranges.0);
+        for ((watch, request), result) in watches.into_iter().zip(requests).zip(results) {
+            let (id, context) = (watch.id(), request.context);
+            let range = *result.write(Box::into_raw(Box::new(ummunotify_range {
+                watch,
+                context,
+                ranges: Arc::clone(&self.ranges),
+            })));
+            ranges.insert(id, Known { range, context });
+        }
+        Ok(())
+    }
+}
+
+/// Frees a range, and returns its watch.
+///
+/// # Safety
+///
+/// `range` came from a call that watches, and the caller gives it up.
+unsafe fn take_watch(range: NonNull<ummunotify_range>) -> Watch {
+    // SAFETY: `ummunotify_monitor::watch` made this box.
+    let range = unsafe { Box::from_raw(range.as_ptr()) };
+    // A fork child must take no lock.
+    if !range.watch.monitor().is_inherited() {
+        lock(&range.ranges.0).remove(&range.watch.id());
+    }
+    range.watch
+}
+
+/// Checks an array that C gave. It may be null if it is empty.
+pub(super) fn array<T>(start: *mut T, count: usize) -> Result<NonNull<T>> {
+    if count > isize::MAX as usize / size_of::<T>() {
+        return Err(Error::Invalid("the count is too large"));
+    }
+    given(NonNull::new(start).or((count == 0).then(NonNull::dangling)))
+}
+
+/// Opens `/dev/ummunotify`, for a runtime that keeps a cache of its own.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ummunotify_monitor_open(
     monitor: Option<&mut MaybeUninit<*mut ummunotify_monitor>>,
@@ -58,23 +127,41 @@ pub unsafe extern "C" fn ummunotify_monitor_open(
         let result = given(monitor)?.write(null_mut());
         *result = Box::into_raw(Box::new(ummunotify_monitor {
             monitor: Monitor::open()?,
+            ranges: Arc::new(Ranges(Mutex::default())),
+            listener: Mutex::default(),
             spare: Mutex::default(),
         }));
         Ok(())
     })
 }
 
-/// Frees the monitor. Its ranges go on working until each is unwatched.
+/// Frees the monitor. It first stops the monitor's thread, if there is one, and waits for it. The
+/// monitor's ranges go on working until each is unwatched.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ummunotify_monitor_close(monitor: *mut ummunotify_monitor) -> c_int {
-    // SAFETY: `ummunotify_monitor_open` made this box, and the caller gives it up.
-    unsafe { free(monitor) }
+    guarded(|| {
+        // SAFETY: The monitor is live. Its thread may be using it, so the reference is shared.
+        let closing = given(unsafe { monitor.as_ref() })?;
+        // In a fork child, another thread may have been changing it at the fork.
+        let is_busy =
+            || closing.listener.try_lock().is_err() || closing.ranges.0.try_lock().is_err();
+        if closing.monitor.is_inherited() && is_busy() {
+            return Ok(());
+        }
+        let listener = lock(&closing.listener).take();
+        drop(listener);
+        // SAFETY: `ummunotify_monitor_open` made this box, and nobody is left to use it.
+        drop(unsafe { Box::from_raw(monitor) });
+        Ok(())
+    })
 }
 
-/// A descriptor that polls readable while hits are pending, or -1. Do not read or close it.
+/// Gives a descriptor that polls readable while invalidations are pending, or -1. Do not read or
+/// close it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ummunotify_monitor_fd(monitor: Option<&ummunotify_monitor>) -> c_int {
-    monitor.map_or(-1, |monitor| monitor.monitor.as_fd().as_raw_fd())
+    let open = monitor.filter(|monitor| monitor.monitor.has_fd());
+    open.map_or(-1, |monitor| monitor.monitor.as_fd().as_raw_fd())
 }
 
 /// Watches a range. Do this before pinning it, or a replacement can slip in between. `flags` is 0
@@ -88,83 +175,83 @@ pub unsafe extern "C" fn ummunotify_monitor_watch(
     range: Option<&mut MaybeUninit<*mut ummunotify_range>>,
 ) -> c_int {
     guarded(|| {
-        let result = given(range)?.write(null_mut());
-        let repeat = match flags {
-            0 => Repeat::Once,
-            UMMUNOTIFY_RANGE_REPEAT => Repeat::Always,
-            _ => return Err(Error::Invalid("the flags have an unknown bit")),
+        let range = given(range)?;
+        range.write(null_mut());
+        let request = ummunotify_request {
+            address,
+            length,
+            context: null_mut(),
         };
-        let start = address as usize;
-        let end = start
-            .checked_add(length)
-            .ok_or(Error::Invalid("the range wraps round"))?;
-        let watch = given(monitor)?.monitor.watch(start..end, repeat)?;
-        *result = Box::into_raw(Box::new(ummunotify_range(watch)));
+        given(monitor)?.watch(&[request], flags, slice::from_mut(range))
+    })
+}
+
+/// Watches `count` ranges in one batch, each with a pointer of your own. It fills in `ranges` in
+/// the order of `requests`. If it fails, nothing is watched and `ranges` is all null. `flags` is 0
+/// or `UMMUNOTIFY_RANGE_REPEAT`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ummunotify_monitor_watch_all(
+    monitor: Option<&ummunotify_monitor>,
+    requests: *const ummunotify_request,
+    count: usize,
+    flags: u32,
+    ranges: *mut *mut ummunotify_range,
+) -> c_int {
+    guarded(|| {
+        let (requests, ranges) = (array(requests.cast_mut(), count), array(ranges, count)?);
+        // SAFETY: The caller gives room for `count` pointers.
+        let ranges = unsafe { slice::from_raw_parts_mut(ranges.as_ptr().cast(), count) };
+        ranges.fill(MaybeUninit::new(null_mut()));
+        // SAFETY: The caller gives `count` requests.
+        let requests = unsafe { slice::from_raw_parts(requests?.as_ptr(), count) };
+        given(monitor)?.watch(requests, flags, ranges)
+    })
+}
+
+/// Ends `count` watches in one batch, and frees their ranges. It passes over null pointers, and
+/// sets the others to null.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ummunotify_monitor_unwatch_all(
+    monitor: Option<&ummunotify_monitor>,
+    ranges: *mut *mut ummunotify_range,
+    count: usize,
+) -> c_int {
+    guarded(|| {
+        // SAFETY: The caller gives `count` pointers.
+        let ranges = unsafe { slice::from_raw_parts_mut(array(ranges, count)?.as_ptr(), count) };
+        let watches = ranges
+            .iter_mut()
+            .filter_map(|range| NonNull::new(std::mem::replace(range, null_mut())))
+            // SAFETY: The caller gives each range up.
+            .map(|range| unsafe { take_watch(range) });
+        given(monitor)?.monitor.unwatch_all(watches);
         Ok(())
     })
 }
 
-/// Calls `visit` for each pending hit, with no lock held. A caller that keeps up makes no system
-/// call.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn ummunotify_monitor_drain(
-    monitor: Option<&ummunotify_monitor>,
-    visit: Option<unsafe extern "C" fn(context: *mut c_void, hit: *const ummunotify_hit)>,
-    context: *mut c_void,
-) -> c_int {
-    guarded(|| {
-        let (monitor, visit) = (given(monitor)?, given(visit)?);
-        let swap_spare = |events| {
-            monitor
-                .spare
-                .try_lock()
-                .map(|mut spare| std::mem::replace(&mut *spare, events))
-        };
-        let mut events = swap_spare(Vec::new()).unwrap_or_default();
-        let drained = monitor.monitor.drain(&mut events);
-        for event in events.drain(..) {
-            let hit = ummunotify_hit {
-                id: event.id,
-                start: event.hint.start as *mut c_void,
-                length: event.hint.len(),
-                causes: event.causes.bits(),
-            };
-            // SAFETY: These are the arguments that the header promises.
-            unsafe { visit(context, &hit) };
-        }
-        let _ = swap_spare(events);
-        drained
-    })
-}
-
-/// Whether no page of the range has been replaced since it was watched. It is false by the time
-/// that the replacing call returns, and in a fork child. It takes no lock and no system call.
+/// Tells whether the range still has the pages that it had when it was watched. It is false by the
+/// time that the replacing call returns, and in a fork child. It takes no lock and no system call.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ummunotify_range_is_valid(range: Option<&ummunotify_range>) -> bool {
-    range.is_some_and(|range| range.0.is_valid())
+    range.is_some_and(|range| range.watch.is_valid())
 }
 
-/// Names the range in hits. A monitor never reuses an id, and never gives 0.
+/// Gives the number that names the range in `ummunotify_monitor_drain`. A monitor never reuses an
+/// id, and never gives 0.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ummunotify_range_id(range: Option<&ummunotify_range>) -> u64 {
-    range.map_or(0, |range| range.0.id())
+    range.map_or(0, |range| range.watch.id())
+}
+
+/// Gives the pointer that the range was watched with, or null.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ummunotify_range_context(range: Option<&ummunotify_range>) -> *mut c_void {
+    range.map_or(null_mut(), |range| range.context)
 }
 
 /// Ends the watch, and frees the range.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ummunotify_range_unwatch(range: *mut ummunotify_range) -> c_int {
-    // SAFETY: `ummunotify_monitor_watch` made this box, and the caller gives it up.
-    unsafe { free(range) }
-}
-
-/// # Safety
-///
-/// `boxed` is null, or a box that nothing else uses.
-unsafe fn free<T>(boxed: *mut T) -> c_int {
-    guarded(|| {
-        let boxed = given(NonNull::new(boxed))?;
-        // SAFETY: The caller vouches for it.
-        drop(unsafe { Box::from_raw(boxed.as_ptr()) });
-        Ok(())
-    })
+    // SAFETY: The caller gives the range up.
+    guarded(|| given(NonNull::new(range)).map(|range| drop(unsafe { take_watch(range) })))
 }

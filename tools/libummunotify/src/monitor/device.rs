@@ -1,11 +1,18 @@
 // SPDX-License-Identifier: BSD-2-Clause
 
 //! One open file of the device: its system calls and its mappings.
+//!
+//! The mappings keep the file alive, so watches stay truthful even if the program closes the
+//! descriptor. [`Descriptor`] notices that, unless other code has opened the device again under the
+//! same number. For that case, cookies are salted so that they name nothing in the other file, and
+//! a new watch counts only once it is seen in this file's own status table.
 
 use std::{
+    hash::{BuildHasher, RandomState},
     io,
     mem::ManuallyDrop,
-    os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
+    os::fd::{AsFd, AsRawFd, BorrowedFd},
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
 
 use rustix::{
@@ -14,7 +21,13 @@ use rustix::{
     mm::ProtFlags,
 };
 
-use crate::{Error, Result, fork::ForkGuard, mapping::Mapping, uapi::*};
+use super::descriptor::Descriptor;
+use crate::{
+    error::{Error, Result},
+    fork::ForkGuard,
+    mapping::Mapping,
+    uapi::*,
+};
 
 const RING_SLOTS: u32 = 1024;
 
@@ -22,14 +35,25 @@ pub(super) struct Mappings {
     pub(super) counter: Mapping,
     pub(super) ring: Mapping,
     pub(super) consumer: Mapping,
-    pub(super) status: Mapping,
+    status: Mapping,
+}
+
+impl Mappings {
+    pub(super) fn status_word(&self, entry: &ummunotify_watch) -> &AtomicU64 {
+        let offset = entry.status_index as usize * size_of::<u64>();
+        self.status.word(offset)
+    }
 }
 
 pub(super) struct Device {
-    fd: OwnedFd,
+    pub(super) descriptor: Descriptor,
     guard: ForkGuard,
     pub(super) layout: ummunotify_setup,
     mappings: ManuallyDrop<Mappings>,
+    /// A cookie is an id plus this.
+    salt: u64,
+    next_id: AtomicU64,
+    newest_token: AtomicU64,
 }
 
 impl Device {
@@ -37,14 +61,15 @@ impl Device {
         let flags = OFlags::RDWR | OFlags::CLOEXEC | OFlags::NONBLOCK;
         let fd = rustix::fs::open("/dev/ummunotify", flags, Mode::empty())
             .map_err(|errno| Error::Open(errno.into()))?;
-        let guard = ForkGuard::new()?;
+        let descriptor = Descriptor::new(fd)?;
+        let (fd, guard) = (descriptor.unchecked(), ForkGuard::new()?);
         let mut layout = ummunotify_setup {
             size: size_of::<ummunotify_setup>() as u32,
             ring_slots: RING_SLOTS,
             ..Default::default()
         };
         // SAFETY: This is the argument that the command takes.
-        unsafe { ioctl(fd.as_fd(), UMMUNOTIFY_SETUP, &mut layout, "set up the ring") }?;
+        unsafe { ioctl(fd, UMMUNOTIFY_SETUP, &mut layout, "set up the ring") }?;
 
         let map = |offset, size, rights| Mapping::of_device(fd.as_fd(), offset, size, rights);
         let writable = ProtFlags::READ | ProtFlags::WRITE;
@@ -55,10 +80,13 @@ impl Device {
             status: map(layout.status_offset, layout.status_size, ProtFlags::READ)?,
         });
         Ok(Self {
-            fd,
+            descriptor,
             guard,
             layout,
             mappings,
+            salt: RandomState::new().hash_one(0),
+            next_id: AtomicU64::new(1),
+            newest_token: AtomicU64::new(0),
         })
     }
 
@@ -68,89 +96,162 @@ impl Device {
         (!self.guard.in_child()).then_some(&self.mappings)
     }
 
+    pub(super) fn new_cookie(&self) -> u64 {
+        self.next_id.fetch_add(1, Relaxed).wrapping_add(self.salt)
+    }
+
+    pub(super) fn id_of(&self, cookie: u64) -> u64 {
+        cookie.wrapping_sub(self.salt)
+    }
+
+    pub(super) fn cookie_of(&self, id: u64) -> u64 {
+        id.wrapping_add(self.salt)
+    }
+
+    pub(super) fn fd(&self) -> Result<BorrowedFd<'_>> {
+        self.mappings().ok_or(Error::Forked)?;
+        self.descriptor.checked()
+    }
+
+    /// Like [`Self::fd`], but also tells this file from another of the device, by a trial watch.
+    pub(super) fn proven_fd(&self) -> Result<BorrowedFd<'_>> {
+        let fd = self.fd()?;
+        let mut trial = [ummunotify_watch {
+            end: 1,
+            cookie: self.new_cookie(),
+            ..Default::default()
+        }];
+        let is_ours = match self.add(fd, &mut trial) {
+            Added { done: 1, seen, .. } => {
+                remove(fd, &mut [trial[0].cookie]);
+                seen
+            }
+            // Only a file of this process that is set up can run into a limit.
+            Added { result, .. } => {
+                result.is_err_and(|error| matches!(error.errno(), libc::ENOSPC | libc::ENOMEM))
+            }
+        };
+        is_ours.then_some(fd).ok_or_else(|| self.descriptor.lose())
+    }
+
     pub(super) fn query(&self) -> Result<ummunotify_query> {
         let mut query = ummunotify_query {
             size: size_of::<ummunotify_query>() as u32,
             ..Default::default()
         };
         // SAFETY: This is the argument that the command takes.
-        unsafe {
-            ioctl(
-                self.as_fd(),
-                UMMUNOTIFY_QUERY,
-                &mut query,
-                "query the module",
-            )
-        }?;
+        unsafe { ioctl(self.fd()?, UMMUNOTIFY_QUERY, &mut query, "query the module") }?;
         Ok(query)
     }
 
-    /// Returns how many entries took effect, and why the next did not.
-    pub(super) fn watch(&self, entries: &mut [ummunotify_watch]) -> (usize, Result<()>) {
+    /// Adds all the watches, or none.
+    pub(super) fn watch(&self, entries: &mut [ummunotify_watch]) -> Result<()> {
+        let fd = self.fd()?;
+        let Added {
+            done,
+            seen,
+            mut result,
+        } = self.add(fd, entries);
+        // Either the first watch is invalidated already, or it went to another file.
+        if !seen && !entries.is_empty() {
+            result = self.proven_fd().and(result);
+        }
+        result.inspect_err(|_| {
+            let added = entries[..done].iter().map(|entry| entry.cookie);
+            remove(fd, &mut added.collect::<Vec<_>>());
+        })
+    }
+
+    fn add(&self, fd: BorrowedFd, entries: &mut [ummunotify_watch]) -> Added {
+        let newest = self.newest_token.load(Relaxed);
         // SAFETY: These are the entries that the command takes.
-        unsafe { self.batch(UMMUNOTIFY_WATCH, entries, "add a watch") }
+        let (done, result) = unsafe { batch(fd, UMMUNOTIFY_WATCH, entries, "add a watch") };
+        let added = &entries[..done];
+        if let Some(last) = added.last() {
+            self.newest_token.fetch_max(last.token, Relaxed);
+        }
+        // Another file's token can equal an old one of ours, but not one that we never had.
+        let seen = added.first().is_some_and(|first| {
+            first.token > newest && self.mappings.status_word(first).load(Relaxed) == first.token
+        });
+        Added { done, seen, result }
     }
 
     pub(super) fn unwatch(&self, cookies: &mut [u64]) {
-        // It fails only in a fork child, which has nothing to remove.
-        // SAFETY: These are the entries that the command takes.
-        let _ = unsafe { self.batch(UMMUNOTIFY_UNWATCH, cookies, "remove a watch") };
-    }
-
-    /// # Safety
-    ///
-    /// `command` takes a batch of `T`.
-    unsafe fn batch<T>(
-        &self,
-        command: u32,
-        entries: &mut [T],
-        action: &'static str,
-    ) -> (usize, Result<()>) {
-        let mut batch = ummunotify_batch {
-            size: size_of::<ummunotify_batch>() as u32,
-            entries: entries.as_mut_ptr() as u64,
-            entry_size: size_of::<T>() as u32,
-            count: entries.len().try_into().unwrap_or(u32::MAX),
-            ..Default::default()
-        };
-        // SAFETY: The caller vouches for the command, and the batch describes `entries`.
-        let result = unsafe { ioctl(self.as_fd(), command, &mut batch, action) };
-        (batch.done as usize, result)
-    }
-
-    /// Reads some events of the backlog. None are left if it returns none, or ends with a LAST.
-    pub(super) fn read<'a>(
-        &self,
-        events: &'a mut [ummunotify_event],
-    ) -> Result<&'a [ummunotify_event]> {
-        // SAFETY: The structure is integers with no padding, so any bytes are a value of it.
-        let (_, bytes, _) = unsafe { events.align_to_mut::<u8>() };
-        match rustix::io::read(self, bytes) {
-            Ok(size) => Ok(&events[..size / size_of::<ummunotify_event>()]),
-            Err(Errno::AGAIN) => Ok(&[]),
-            Err(errno) => Err(Error::system("read events")(errno)),
+        // A fork child has nothing to remove. After a close, the watches go with the mappings.
+        if let Ok(fd) = self.fd() {
+            remove(fd, cookies);
         }
     }
 }
 
-impl AsFd for Device {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.fd.as_fd()
-    }
+struct Added {
+    done: usize,
+    /// The first watch shows in this file's status table.
+    seen: bool,
+    /// Why the entry after those that are done was refused.
+    result: Result<()>,
 }
 
 impl Drop for Device {
     fn drop(&mut self) {
         if !self.guard.in_child() {
+            // If this fails, the descriptor is not closed.
+            let _ = self.proven_fd();
             // SAFETY: The field is not used again.
             unsafe { ManuallyDrop::drop(&mut self.mappings) };
         }
     }
 }
 
+/// Reads some events of the backlog. None are left if it returns none, or ends with a LAST.
+pub(super) fn read<'a>(
+    fd: BorrowedFd,
+    events: &'a mut [ummunotify_event],
+) -> Result<&'a [ummunotify_event]> {
+    // SAFETY: The slice is of integers with no padding, so it is bytes, and any bytes will do.
+    let bytes = unsafe {
+        std::slice::from_raw_parts_mut(events.as_mut_ptr().cast::<u8>(), size_of_val(events))
+    };
+    match rustix::io::read(fd, bytes) {
+        Ok(size) => Ok(&events[..size / size_of::<ummunotify_event>()]),
+        Err(Errno::AGAIN) => Ok(&[]),
+        Err(errno) => Err(Error::system("read events")(errno)),
+    }
+}
+
+fn remove(fd: BorrowedFd, cookies: &mut [u64]) {
+    // It fails only on another file, which has nothing of ours.
+    // SAFETY: These are the entries that the command takes.
+    let _ = unsafe { batch(fd, UMMUNOTIFY_UNWATCH, cookies, "remove a watch") };
+}
+
+/// Returns how many entries took effect, and why the next did not.
+///
 /// # Safety
 ///
-/// `command` takes a `T`, and any pointer in `argument` is valid for that command.
+/// `fd` is of the device, and `command` takes a batch of `T`.
+unsafe fn batch<T>(
+    fd: BorrowedFd,
+    command: u32,
+    entries: &mut [T],
+    action: &'static str,
+) -> (usize, Result<()>) {
+    let mut batch = ummunotify_batch {
+        size: size_of::<ummunotify_batch>() as u32,
+        entries: entries.as_mut_ptr() as u64,
+        entry_size: size_of::<T>() as u32,
+        count: entries.len().try_into().unwrap_or(u32::MAX),
+        ..Default::default()
+    };
+    // SAFETY: The caller vouches for the command, and the batch describes `entries`.
+    let result = unsafe { ioctl(fd, command, &mut batch, action) };
+    (batch.done as usize, result)
+}
+
+/// # Safety
+///
+/// `fd` is of the device, `command` takes a `T`, and any pointer in `argument` is valid for it.
 unsafe fn ioctl<T>(
     fd: BorrowedFd,
     command: u32,

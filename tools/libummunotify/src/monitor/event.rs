@@ -5,7 +5,7 @@ use std::{fmt, ops::Range};
 use crate::uapi::*;
 
 bitflags::bitflags! {
-    /// Why a watch was hit. Merged hits have several causes.
+    /// Why a watch was invalidated. An event that merges invalidations can have several.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub struct Causes: u32 {
         /// The range was unmapped, moved or mapped over.
@@ -26,13 +26,13 @@ impl fmt::Display for Causes {
     }
 }
 
-/// One or more hits on a watch.
+/// One or more invalidations of a watch.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Event {
     /// The [`Watch::id`](crate::Watch::id) of the watch, which may have been dropped since.
     pub id: u64,
-    /// The smallest range that covers the hits.
+    /// The smallest range that covers the invalidations.
     pub hint: Range<usize>,
     /// Never empty.
     pub causes: Causes,

@@ -3,23 +3,57 @@
 //! The optional thread that waits for events.
 
 use std::{
-    mem::MaybeUninit,
-    os::fd::OwnedFd,
+    fmt,
+    mem::{ManuallyDrop, MaybeUninit},
+    os::{fd::AsRawFd, unix::net::UnixDatagram},
     sync::Arc,
     thread::{self, JoinHandle},
     time::Duration,
 };
 
-use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::Monitor;
-use crate::{Error, Result};
+use super::{descriptor::Descriptor, watch::Monitor};
+use crate::{
+    error::{Error, Result},
+    sync::{Mutex, lock},
+};
+
+struct Orders {
+    /// Shutting this socket down stops the thread. Unlike an eventfd, it has an inode of its own,
+    /// by which [`Descriptor`] knows it.
+    stop: Descriptor,
+    /// `None` once the listener is dropped.
+    react: Mutex<Option<Box<dyn FnMut() + Send>>>,
+}
 
 /// A thread from [`Monitor::listen`]. Dropping this stops it, and waits for it.
+///
+/// ```
+/// use std::{sync::mpsc, time::Duration};
+///
+/// use ummunotify::{Monitor, Repeat};
+///
+/// let monitor = Monitor::open()?;
+/// let ((sender, dead), same) = (mpsc::channel(), monitor.clone());
+/// let _listener = monitor.listen(Duration::from_millis(10), move || {
+///     let mut events = Vec::new();
+///     same.drain(&mut events).unwrap();
+///     events.iter().for_each(|event| sender.send(event.id).unwrap());
+/// })?;
+///
+/// let buffer = vec![0u8; 64 << 20];
+/// let start = buffer.as_ptr() as usize;
+/// let watch = monitor.watch(start..start + buffer.len(), Repeat::Once)?;
+/// drop(buffer);
+/// assert_eq!(dead.recv(), Ok(watch.id()));
+/// # Ok::<(), ummunotify::Error>(())
+/// ```
+#[must_use = "dropping a listener stops its thread"]
 pub struct Listener {
     monitor: Monitor,
-    stop: Arc<OwnedFd>,
-    thread: Option<JoinHandle<()>>,
+    orders: Arc<Orders>,
+    thread: ManuallyDrop<JoinHandle<()>>,
 }
 
 impl Monitor {
@@ -31,53 +65,73 @@ impl Monitor {
     pub fn listen(
         &self,
         delay: Duration,
-        mut react: impl FnMut() + Send + 'static,
+        react: impl FnMut() + Send + 'static,
     ) -> Result<Listener> {
-        self.device().mappings().ok_or(Error::Forked)?;
+        self.device().fd()?;
         let delay =
             Timespec::try_from(delay).map_err(|_| Error::Invalid("the delay is too long"))?;
-        let stop = eventfd(0, EventfdFlags::CLOEXEC).map_err(Error::system("make an eventfd"))?;
-        let stop = Arc::new(stop);
-        let (monitor, stopped) = (self.clone(), Arc::clone(&stop));
-        let work = move || {
-            loop {
-                let mut ready = [
-                    PollFd::new(&stopped, PollFlags::IN),
-                    PollFd::new(&monitor, PollFlags::IN),
-                ];
-                let _ = poll(&mut ready, None);
-                // The program may have closed descriptors that were not its own.
-                if ready[1].revents().intersects(!PollFlags::IN)
-                    || poll(&mut ready[..1], Some(&delay)) == Ok(1)
-                {
-                    return;
-                }
-                react();
-            }
-        };
+        let stop = UnixDatagram::unbound().map_err(Error::system("make a socket"))?;
+        let orders = Arc::new(Orders {
+            stop: Descriptor::new(stop.into())?,
+            react: Mutex::new(Some(Box::new(react))),
+        });
+        let (monitor, given) = (self.clone(), Arc::clone(&orders));
+        let work = move || while wait_and_react(&monitor, &given, &delay).is_some() {};
         let thread =
             with_signals_blocked(|| thread::Builder::new().name("ummunotify".into()).spawn(work))
                 .map_err(Error::system("start a thread"))?;
         Ok(Listener {
             monitor: self.clone(),
-            stop,
-            thread: Some(thread),
+            orders,
+            thread: ManuallyDrop::new(thread),
         })
     }
 }
 
+/// Returns `None` when the thread is to end: it was told to, or the program closed a descriptor.
+fn wait_and_react(monitor: &Monitor, orders: &Orders, delay: &Timespec) -> Option<()> {
+    let mut ready = [
+        PollFd::from_borrowed_fd(orders.stop.checked().ok()?, PollFlags::IN),
+        PollFd::from_borrowed_fd(monitor.device().fd().ok()?, PollFlags::IN),
+    ];
+    let _ = poll(&mut ready, None);
+    if ready[1].revents().intersects(!PollFlags::IN) || poll(&mut ready[..1], Some(delay)) == Ok(1)
+    {
+        return None;
+    }
+    // Readable with no event: the number may be that of another file of the device by now.
+    if !monitor.has_events() {
+        monitor.device().proven_fd().ok()?;
+    }
+    lock(&orders.react).as_mut().map(|react| react())
+}
+
 impl Drop for Listener {
     fn drop(&mut self) {
-        let Some(thread) = self.thread.take() else {
-            return;
-        };
-        // The thread is the parent's, and so is whoever reads the eventfd.
+        // The thread is the parent's, and so is the socket.
         if self.monitor.is_inherited() {
-            return std::mem::forget(thread);
+            return;
         }
-        if rustix::io::write(&self.stop, &1u64.to_ne_bytes()).is_ok() {
-            let _ = thread.join();
+        // SAFETY: The field is not used again.
+        let thread = unsafe { ManuallyDrop::take(&mut self.thread) };
+        // If the program closed the socket, nothing can wake the thread, and it is left asleep.
+        if let Ok(stop) = self.orders.stop.checked() {
+            // SAFETY: The call takes no pointer, and the socket is ours.
+            if unsafe { libc::shutdown(stop.as_raw_fd(), libc::SHUT_RD) } == 0 {
+                let _ = thread.join();
+            }
         }
+        let react = lock(&self.orders.react).take();
+        drop(react);
+    }
+}
+
+impl fmt::Debug for Listener {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter
+            .debug_struct("Listener")
+            .field("monitor", &self.monitor)
+            .finish_non_exhaustive()
     }
 }
 

@@ -10,36 +10,81 @@ use std::{
     io,
     ops::Range,
     ptr::NonNull,
+    sync::Arc,
 };
 
-use crate::{Access, Backend, Error, Result};
+use crate::{
+    cache::{Access, Backend},
+    error::{Error, Result},
+};
 
 #[link(name = "ibverbs")]
 unsafe extern "C" {}
 
-/// Registers memory in one protection domain.
-pub struct Verbs {
-    domain: NonNull<sys::ibv_pd>,
-    /// The device that `open` opened, which makes the domain ours too.
+const _: () = assert!(
+    Access::LOCAL_WRITE.bits() == sys::IBV_ACCESS_LOCAL_WRITE
+        && Access::REMOTE_WRITE.bits() == sys::IBV_ACCESS_REMOTE_WRITE
+        && Access::REMOTE_READ.bits() == sys::IBV_ACCESS_REMOTE_READ
+        && Access::REMOTE_ATOMIC.bits() == sys::IBV_ACCESS_REMOTE_ATOMIC
+        && Access::WINDOW_BIND.bits() == sys::IBV_ACCESS_MW_BIND
+        && Access::RELAXED_ORDERING.bits() == sys::IBV_ACCESS_RELAXED_ORDERING
+);
+
+/// A protection domain, which the backend and each of its regions keep alive.
+#[derive(Debug)]
+struct Domain {
+    raw: NonNull<sys::ibv_pd>,
+    /// The device that [`Verbs::open`] opened, which makes the domain ours too.
     owned: Option<NonNull<sys::ibv_context>>,
-    optional_flags: u32,
 }
 
-// SAFETY: libibverbs is thread-safe.
-unsafe impl Send for Verbs {}
-// SAFETY: libibverbs is thread-safe.
-unsafe impl Sync for Verbs {}
+// SAFETY: libibverbs lets any thread use and free a domain and a device.
+unsafe impl Send for Domain {}
+// SAFETY: libibverbs lets several threads register in one domain at once.
+unsafe impl Sync for Domain {}
+
+impl Drop for Domain {
+    fn drop(&mut self) {
+        if let Some(context) = self.owned {
+            // SAFETY: `Verbs::open` made both, and no backend or region is left to use them.
+            unsafe {
+                sys::ibv_dealloc_pd(self.raw.as_ptr());
+                sys::ibv_close_device(context.as_ptr());
+            }
+        }
+    }
+}
+
+/// Registers memory in one protection domain.
+///
+/// ```
+/// use ummunotify::{Access, Cache, Options, verbs::Verbs};
+///
+/// let cache = Cache::new(Verbs::open(None)?, Options::default())?;
+/// let buffer = vec![1u8; 100_000];
+/// let region = cache.get(buffer.as_ptr() as usize, buffer.len(), Access::REMOTE_READ)?;
+/// println!("a peer can read the buffer with key {:#x}", region.remote_key());
+/// # Ok::<(), ummunotify::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Verbs {
+    domain: Arc<Domain>,
+    optional_flags: u32,
+}
 
 impl Verbs {
     /// Uses the caller's protection domain.
     ///
     /// # Safety
     ///
-    /// `domain` is a `struct ibv_pd *` that outlives the backend.
+    /// `domain` is a `struct ibv_pd *` that outlives the backend, and every [`MemoryRegion`] that
+    /// is made with it. An [`OwnedHandle`](crate::OwnedHandle) keeps both alive.
     pub unsafe fn new(domain: NonNull<c_void>) -> Self {
         Self {
-            domain: domain.cast(),
-            owned: None,
+            domain: Arc::new(Domain {
+                raw: domain.cast(),
+                owned: None,
+            }),
             optional_flags: 0,
         }
     }
@@ -55,13 +100,16 @@ impl Verbs {
             return Err(error);
         };
         Ok(Self {
-            domain,
-            owned: Some(context),
+            domain: Arc::new(Domain {
+                raw: domain,
+                owned: Some(context),
+            }),
             optional_flags: 0,
         })
     }
 
-    /// Registers with `IBV_ACCESS_RELAXED_ORDERING`, where the adapter has it.
+    /// Adds [`Access::RELAXED_ORDERING`] to every registration.
+    #[must_use]
     pub fn relaxed_ordering(mut self, relaxed: bool) -> Self {
         self.optional_flags = u32::from(relaxed) * sys::IBV_ACCESS_RELAXED_ORDERING;
         self
@@ -69,7 +117,7 @@ impl Verbs {
 
     /// The `struct ibv_pd *`.
     pub fn domain(&self) -> NonNull<c_void> {
-        self.domain.cast()
+        self.domain.raw.cast()
     }
 }
 
@@ -98,26 +146,19 @@ fn open_device(name: Option<&str>) -> io::Result<NonNull<sys::ibv_context>> {
     }
 }
 
-impl Drop for Verbs {
-    fn drop(&mut self) {
-        if let Some(context) = self.owned {
-            // SAFETY: `open` made both, and they are not used again.
-            unsafe {
-                sys::ibv_dealloc_pd(self.domain.as_ptr());
-                sys::ibv_close_device(context.as_ptr());
-            }
-        }
-    }
-}
-
 /// A registered memory region. Its keys take the process's own addresses.
+///
+/// It keeps its protection domain open, even after its [`Verbs`] is dropped.
+#[derive(Debug)]
+#[must_use = "the memory stays pinned until the region is given to `Backend::deregister`"]
 pub struct MemoryRegion {
     region: NonNull<sys::ibv_mr>,
     local_key: u32,
     remote_key: u32,
+    _domain: Arc<Domain>,
 }
 
-// SAFETY: libibverbs is thread-safe.
+// SAFETY: libibverbs lets any thread deregister a region.
 unsafe impl Send for MemoryRegion {}
 // SAFETY: A shared reference reads only plain fields.
 unsafe impl Sync for MemoryRegion {}
@@ -151,7 +192,7 @@ impl Backend for Verbs {
         // SAFETY: The domain is live. The kernel checks the addresses, and nothing here uses them.
         let region = unsafe {
             sys::ibv_reg_mr_iova2(
-                self.domain.as_ptr(),
+                self.domain.raw.as_ptr(),
                 start as *mut c_void,
                 range.len(),
                 start as u64,
@@ -165,12 +206,14 @@ impl Backend for Verbs {
             region,
             local_key: fields.lkey,
             remote_key: fields.rkey,
+            _domain: Arc::clone(&self.domain),
         })
     }
 
     fn deregister(&self, registration: MemoryRegion) {
         // It fails only while a memory window is bound, and then closing the device unpins it.
-        // SAFETY: `register` made it, and it is consumed here.
+        // SAFETY: Some backend's `register` made it, it holds that backend's domain open, and it
+        // is consumed here.
         unsafe { sys::ibv_dereg_mr(registration.region.as_ptr()) };
     }
 }

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
@@ -13,7 +14,7 @@
 #include "kselftest_harness.h"
 #include "../../../tests/lib/replace.h"
 
-#define PAGE ((size_t)4096)
+#define PAGE ((size_t)getpagesize())
 
 static pthread_mutex_t backend_lock = PTHREAD_MUTEX_INITIALIZER;
 static long live;
@@ -71,11 +72,13 @@ TEST(layouts_stay_as_released)
 	EXPECT_EQ(128, sizeof(struct ummunotify_statistics));
 	EXPECT_EQ(64, offsetof(struct ummunotify_statistics, pinned_bytes));
 	EXPECT_EQ(32, sizeof(struct ummunotify_hit));
+	EXPECT_EQ(24, sizeof(struct ummunotify_request));
+	EXPECT_EQ(48, sizeof(struct ummunotify_invalidation));
 }
 
 TEST(bad_arguments_to_the_cache_are_errors)
 {
-	struct ummunotify_cache_options flagged = { .flags = 8 }, reserved = { .reserved[3] = 1 };
+	struct ummunotify_cache_options flagged = { .flags = 16 }, reserved = { .reserved[2] = 1 };
 	struct ummunotify_backend half = { .register_memory = count_in };
 
 	EXPECT_EQ(EINVAL, ummunotify_cache_open(NULL, NULL, &cache));
@@ -93,7 +96,9 @@ TEST(bad_arguments_to_the_cache_are_errors)
 
 	open_cache(0);
 	EXPECT_EQ(EINVAL, ummunotify_cache_get(cache, &live, 1, 0, NULL));
-	EXPECT_EQ(EINVAL, ummunotify_cache_get(cache, &live, 0, 0, &handle));
+	EXPECT_EQ(EINVAL, ummunotify_cache_find(cache, &live, 1, 32, &handle));
+	EXPECT_EQ(EINVAL, ummunotify_cache_get(cache, &live, 1, 1 << 30, &handle));
+	EXPECT_EQ(EINVAL, ummunotify_cache_invalidate(NULL, &live, 1));
 	EXPECT_EQ(EINVAL, ummunotify_cache_get(cache, &live, SIZE_MAX, 0, &handle));
 	EXPECT_EQ(EINVAL, ummunotify_cache_get(cache, (void *)-2L, 1, 0, &handle));
 	EXPECT_EQ(EINVAL, ummunotify_cache_get(cache, &live, 1, 32, &handle));
@@ -110,7 +115,9 @@ TEST(bad_arguments_to_the_cache_are_errors)
 TEST(bad_arguments_to_the_monitor_are_errors)
 {
 	struct ummunotify_monitor *monitor;
+	struct ummunotify_request request = { &live, 1, NULL };
 	struct ummunotify_range *range;
+	size_t count;
 
 	EXPECT_EQ(EINVAL, ummunotify_monitor_open(NULL));
 	ASSERT_EQ(0, ummunotify_monitor_open(&monitor));
@@ -120,12 +127,130 @@ TEST(bad_arguments_to_the_monitor_are_errors)
 	EXPECT_EQ(EINVAL, ummunotify_monitor_watch(monitor, &live, SIZE_MAX, 0, &range));
 	EXPECT_EQ(EINVAL, ummunotify_monitor_watch(monitor, &live, 1, 2, &range));
 	EXPECT_EQ(EINVAL, ummunotify_monitor_drain(monitor, NULL, NULL));
+	EXPECT_EQ(EINVAL, ummunotify_monitor_watch_all(monitor, NULL, 1, 0, &range));
+	EXPECT_EQ(EINVAL, ummunotify_monitor_watch_all(monitor, &request, 1, 0, NULL));
+	EXPECT_EQ(EINVAL, ummunotify_monitor_watch_all(monitor, &request, SIZE_MAX, 0, &range));
+	EXPECT_EQ(0, ummunotify_monitor_watch_all(monitor, NULL, 0, 0, NULL));
+	EXPECT_EQ(EINVAL, ummunotify_monitor_unwatch_all(monitor, NULL, 1));
+	EXPECT_EQ(EINVAL, ummunotify_monitor_read(monitor, NULL, 1, &count));
+	EXPECT_EQ(EINVAL, ummunotify_monitor_listen(monitor, 0, NULL, NULL));
+	EXPECT_EQ(NULL, ummunotify_range_context(range));
 	EXPECT_FALSE(ummunotify_range_is_valid(range));
 	EXPECT_EQ(0, ummunotify_range_id(range));
 	EXPECT_EQ(EINVAL, ummunotify_range_unwatch(range));
 	EXPECT_EQ(-1, ummunotify_monitor_fd(NULL));
 	EXPECT_EQ(EINVAL, ummunotify_monitor_close(NULL));
 	EXPECT_EQ(0, ummunotify_monitor_close(monitor));
+}
+
+TEST(find_never_registers_and_invalidate_forgets)
+{
+	char *page;
+
+	open_cache(0);
+	EXPECT_EQ(ENOENT, ummunotify_cache_find(cache, &live, 1, 0, &handle));
+	EXPECT_EQ(0, live);
+	page = cached_page();
+	ASSERT_EQ(0, ummunotify_cache_find(cache, page, PAGE, 0, &handle));
+	ASSERT_EQ(0, ummunotify_cache_invalidate(cache, page + PAGE - 1, 1));
+	EXPECT_EQ(1, live);
+	ASSERT_EQ(0, ummunotify_handle_release(&handle));
+	EXPECT_EQ(0, live);
+	EXPECT_EQ(ENOENT, ummunotify_cache_find(cache, page, PAGE, 0, &handle));
+}
+
+TEST(empty_and_relaxed_requests_are_served)
+{
+	open_cache(0);
+	ASSERT_EQ(0, ummunotify_cache_get(cache, NULL, 0, 0, &handle));
+	ASSERT_EQ(0, ummunotify_handle_release(&handle));
+	ASSERT_EQ(0, ummunotify_cache_get(cache, cached_page(), 1,
+					  UMMUNOTIFY_ACCESS_RELAXED_ORDERING, &handle));
+	EXPECT_EQ(3, live);
+}
+
+/* The length of the second of two registrations that share a page and differ in their rights. */
+static size_t pages_after_overlap(struct ummunotify_cache_options options)
+{
+	char *start = make_buffer(PRIVATE, 3 * PAGE).start;
+
+	must(!ummunotify_cache_open(&backend, &options, &cache));
+	for (int i = 0; i < 2; i++)
+		must(!ummunotify_cache_get(cache, start + i * PAGE, 2 * PAGE, 1 << i, &handle));
+	return handle.length / PAGE;
+}
+
+TEST(options_bound_merging)
+{
+	struct ummunotify_cache_options plain = {}, bounded = { .max_merged_bytes = 1 };
+	struct ummunotify_cache_options apart = { .flags = UMMUNOTIFY_CACHE_SEPARATE_RIGHTS };
+
+	EXPECT_EQ(3, pages_after_overlap(plain));
+	EXPECT_EQ(2, pages_after_overlap(bounded));
+	EXPECT_EQ(2, pages_after_overlap(apart));
+}
+
+TEST(batch_gives_back_contexts_but_not_those_of_unwatched_ranges)
+{
+	char *start = make_buffer(PRIVATE, 4 * PAGE).start;
+	struct ummunotify_invalidation dead[2];
+	struct ummunotify_request requests[4];
+	struct ummunotify_monitor *monitor;
+	struct ummunotify_range *ranges[4];
+	size_t count;
+
+	ASSERT_EQ(0, ummunotify_monitor_open(&monitor));
+	for (int i = 0; i < 4; i++)
+		requests[i] = (struct ummunotify_request){ start + i * PAGE, PAGE, &ranges[i] };
+	requests[3].length = 0;
+	EXPECT_EQ(EINVAL, ummunotify_monitor_watch_all(monitor, requests, 4, 0, ranges));
+	EXPECT_EQ(NULL, ranges[0]);
+	requests[3].length = PAGE;
+	ASSERT_EQ(0, ummunotify_monitor_watch_all(monitor, requests, 4, 0, ranges));
+	EXPECT_EQ(&ranges[2], ummunotify_range_context(ranges[2]));
+
+	for (int i = 0; i < 4; i++)
+		ASSERT_EQ(0, munmap(start + i * PAGE, PAGE));
+	ASSERT_EQ(0, ummunotify_monitor_unwatch_all(monitor, ranges, 1));
+	ASSERT_EQ(0, ummunotify_monitor_read(monitor, dead, 2, &count));
+	ASSERT_EQ(2, count);
+	EXPECT_EQ(&ranges[1], dead[0].context);
+	EXPECT_EQ(ranges[2], dead[1].range);
+	EXPECT_EQ(start + 2 * PAGE, dead[1].start);
+	EXPECT_EQ(UMMUNOTIFY_HIT_UNMAPPED, dead[1].causes);
+	ASSERT_EQ(0, ummunotify_monitor_read(monitor, dead, 2, &count));
+	EXPECT_EQ(1, count);
+	ASSERT_EQ(0, ummunotify_monitor_unwatch_all(monitor, ranges, 4));
+	EXPECT_EQ(NULL, ranges[3]);
+}
+
+static void post_each_context(void *monitor)
+{
+	struct ummunotify_invalidation dead;
+	size_t count;
+
+	while (!ummunotify_monitor_read(monitor, &dead, 1, &count) && count)
+		sem_post(dead.context);
+}
+
+TEST(monitors_thread_reacts_until_the_monitor_is_closed)
+{
+	char *page = make_buffer(PRIVATE, PAGE).start;
+	struct ummunotify_monitor *monitor;
+	struct ummunotify_range *range;
+	sem_t died;
+	struct ummunotify_request request = { page, PAGE, &died };
+
+	sem_init(&died, 0, 0);
+	ASSERT_EQ(0, ummunotify_monitor_open(&monitor));
+	ASSERT_EQ(0, ummunotify_monitor_listen(monitor, 1, post_each_context, monitor));
+	EXPECT_EQ(EBUSY, ummunotify_monitor_listen(monitor, 1, post_each_context, monitor));
+	ASSERT_EQ(0, ummunotify_monitor_watch_all(monitor, &request, 1, 0, &range));
+	ASSERT_EQ(0, munmap(page, PAGE));
+	ASSERT_EQ(0, sem_wait(&died));
+	ASSERT_EQ(0, ummunotify_monitor_close(monitor));
+	while (threads() != 1)
+		sched_yield();
 }
 
 TEST(close_waits_for_handles_and_takes_its_thread_along)
