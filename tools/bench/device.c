@@ -141,24 +141,24 @@ static void add_background(struct ummunotify_watch *entries)
 	print_metric("bytes", (double)(kernel_bytes() - before) / background);
 }
 
-/* One call that hits every watch: how long the lock is held, at worst. */
+/* One call that invalidates every watch: how long the lock is held, at worst. */
 static void bulk(void)
 {
 	char *pages = reserve(background * PAGE);
 	struct ummunotify_watch *entries = page_entries(pages, background, 1);
 
 	add_background(entries);
-	print_metric("hit-all", time_each(1, discard(pages, background * PAGE)));
+	print_metric("all", time_each(1, discard(pages, background * PAGE)));
 	must(fdinfo(&client, "pending") == (long long)background);
-	print_metric("hit-all-again", time_each(1, discard(pages, background * PAGE)));
+	print_metric("all-again", time_each(1, discard(pages, background * PAGE)));
 	print_metric("close", time_each(1, close_client(&client)));
 
-	/* Watches that are hit only in part stay in the tree, and each call walks them twice. */
+	/* Partly invalidated watches stay in the tree, and each call walks them twice. */
 	for (size_t i = 0; i < background; i++)
 		entries[i].start = address(pages) - 1;
 	open_ring(&client, 256);
 	must(!watch_batch(&client, entries, background, NULL));
-	print_metric("hit-all-partly", time_each(1, discard(pages, background * PAGE)));
+	print_metric("all-partly", time_each(1, discard(pages, background * PAGE)));
 }
 
 int main(int argc, char **argv)

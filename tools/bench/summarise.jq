@@ -16,6 +16,8 @@ def spread: sort | {median: ((.[(length - 1) / 2 | floor] + .[length / 2 | floor
   def hits($entries; $peer; $name; $goal):
     row("Cache hit and release, \($entries) entries"; $name;
         values("ummunotify \($entries)"; "hit"); values("\($peer) \($entries)"; "hit"); $goal);
+  def tenfold($work; $metric):
+    row("\($work), 20000"; "2000"; values("patterns 20000"; $metric); values("patterns 2000"; $metric); 1.5);
   def job($stack; $metric; $work):
     row("\($stack), \($work)"; "its default"; values("\($stack) run"; $metric); values($stack; $metric); null);
 
@@ -43,6 +45,14 @@ def spread: sort | {median: ((.[(length - 1) / 2 | floor] + .[length / 2 | floor
           values("ummunotify"; "loop"); best(["libfabric memhooks", "libfabric userfaultfd", "ucx"]; "loop"); 1),
       row("Sending a reused 1 MiB buffer"; "no cache"; values("ummunotify"; "resend"); values("uncached"; "resend"); null),
       (values("watches 1000000"; "bytes") | row("Kernel bytes a watch"; "the limit"; .; map(160); 1)),
+      tenfold("A 64 KiB chunk that shares pages"; "chunk"),
+      tenfold("Bytes registered for that chunk"; "chunk-bytes"),
+      tenfold("Replacing entries, for each"; "replace"),
+      tenfold("Dearest miss, all entries recent"; "cached"),
+      tenfold("Dearest miss, all entries in use"; "in-use"),
+      tenfold("Dearest miss, all entries dead"; "dead"),
+      tenfold("Bytes of memory a scattered entry"; "memory"),
+      tenfold("Bytes left of each after a flush"; "left"),
       (("openmpi-ofi", "openmpi-ucx", "openmpi-uct", "mpich-ucx") as $stack
        | job($stack; "small"; "8 bytes"), job($stack; "large"; "256 KiB"), job($stack; "loop"; "allocate, send, free"))
     ],

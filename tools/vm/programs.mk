@@ -31,7 +31,7 @@ userspace: mpi $(out)/rust-tests.stamp \
 	$(addprefix $(out)/,transfers interface unloading) \
 	$(addprefix $(out)/,allocators allocators-address allocators-thread) \
 	$(addprefix $(out)/,example example-static example-interface)
-bench: $(addprefix $(bin)/bench-,device userfaultfd ummunotify libfabric ucx uncached) \
+bench: $(addprefix $(bin)/bench-,device patterns userfaultfd ummunotify libfabric ucx uncached) \
 	$(mpis:%=$(bin)/bench-mpi-%) $(out)/command.stamp $(bin)/mpi-on
 
 $(shell mkdir -p $(bin) $(out) build/selftests build/stage/usr/local)
@@ -45,7 +45,7 @@ selftests:
 $(bin)/mpi-on: tools/tests/mpi/mpi-on $(bin)/no-teardown.so
 	cp $< $@
 
-$(library): $(rust_common) $(wildcard include/*.h include/uapi/linux/*.h)
+$(library): $(rust_common) $(wildcard tools/libummunotify/install/* include/*.h include/uapi/linux/*.h)
 	$(install_userspace) library
 	touch $@
 
@@ -82,6 +82,7 @@ include tools/tests/mpi/programs.mk
 
 caches := tools/bench/caches.c $(loopback) $(counting)
 $(call add,$(bin)/bench-device,tools/bench/device.c selftests/lib/device.c selftests/lib/util.c)
+$(call add,$(bin)/bench-patterns,tools/bench/patterns.c $(library),$(ours))
 $(call add,$(bin)/bench-userfaultfd,tools/bench/userfaultfd.c selftests/lib/util.c)
 $(call add,$(bin)/bench-ummunotify,tools/bench/ummunotify.c $(caches) $(library),-rdynamic $(ours))
 $(call add,$(bin)/bench-libfabric,tools/bench/libfabric.c $(caches),-rdynamic -lfabric -libverbs)
