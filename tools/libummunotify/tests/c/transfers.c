@@ -232,6 +232,8 @@ TEST_F(verbs, children_leave_the_parent_its_hits_and_events)
 
 TEST_F(verbs, works_where_code_cannot_be_patched)
 {
+	if (prctl(PR_GET_MDWE, 0, 0, 0, 0) < 0)
+		SKIP(return, "this kernel has no PR_SET_MDWE");
 	ASSERT_EQ(0, prctl(PR_SET_MDWE, PR_MDWE_REFUSE_EXEC_GAIN, 0, 0, 0));
 	open_cache(UMMUNOTIFY_CACHE_STRICT);
 	ASSERT_TRUE(cache_delivers(BUFFER, 'a') && cache_delivers(BUFFER, 'b'));
