@@ -242,7 +242,7 @@ TEST_F_TIMEOUT(bound, reaper_finishes_a_long_walk, 600)
 	__u64 token, word;
 	pid_t child;
 
-	if (error_of(syscall(SYS_process_mrelease, -1, 0)) == ENOSYS)
+	if (error_of(syscall(SYS_process_mrelease, -1, 0)) != EBADF)
 		SKIP(return, "this kernel has no process_mrelease()");
 	ASSERT_EQ(0, pipe(words));
 	run_on_cpu(0);

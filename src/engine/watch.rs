@@ -45,7 +45,7 @@ pub(super) struct Watch {
 impl Watch {
     /// `slot` is the index of the status word. A classic watch has none, and ignores it.
     pub(super) fn new(kind: Kind, token: u64, slot: u32) -> Self {
-        let [a, b, c, _] = ((slot % MAX_FILE_WATCHES) | (kind as u32) << SLOT_BITS).to_le_bytes();
+        let [a, b, c, _] = ((slot % MAX_FILE_WATCHES) | ((kind as u32) << SLOT_BITS)).to_le_bytes();
         Self {
             token,
             slot_and_kind: [a, b, c],

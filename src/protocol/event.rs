@@ -133,7 +133,7 @@ impl Report {
     }
 
     pub(crate) fn flags(self) -> u32 {
-        u32::from(self.flags & !CAUSES) | u32::from(self.flags & CAUSES) << CAUSE_SHIFT
+        u32::from(self.flags & !CAUSES) | (u32::from(self.flags & CAUSES) << CAUSE_SHIFT)
     }
 }
 

@@ -7,7 +7,6 @@
 #include <linux/mmu_notifier.h>
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
-#include <linux/version.h>
 
 #include "glue.h"
 #include "ummunotify-probes.h"
@@ -24,8 +23,8 @@ struct umn_notifier {
  */
 bool umn_protection_replaces_pages(void)
 {
-#ifdef HAVE_ANON_EXCLUSIVE
-	return LINUX_VERSION_CODE < KERNEL_VERSION(5, 19, 0);
+#if defined(HAVE_ANON_EXCLUSIVE) && defined(LINUX_5_19_OR_LATER)
+	return false;
 #else
 	return true;
 #endif

@@ -19,7 +19,7 @@ const struct mmu_notifier_range range = { .event = MMU_NOTIFY_SOFT_DIRTY };
 
 #elif defined(PROBE_NOTIFIER_PUT) /* needs: mmu_notifier_put() */
 #include <linux/mmu_notifier.h>
-const size_t size = sizeof(&mmu_notifier_put);
+const void *const function = mmu_notifier_put;
 
 #elif defined(PROBE_FILE_MMAP) /* needs: the mmap file operation */
 #include <linux/fs.h>
@@ -35,19 +35,19 @@ const int event = MMU_NOTIFY_EXCLUSIVE;
 
 #elif defined(PROBE_ANON_EXCLUSIVE)
 #include <linux/mm.h>
-const size_t size = sizeof(&PageAnonExclusive);
+const void *const function = PageAnonExclusive;
 
 #elif defined(PROBE_KMEMCG_PAGE_TYPE)
 #include <linux/mm.h>
-const size_t size = sizeof(&PageKmemcg);
+const void *const function = PageKmemcg;
 
 #elif defined(PROBE_VM_FLAGS_MOD)
 #include <linux/mm.h>
-const size_t size = sizeof(&vm_flags_mod);
+const void *const function = vm_flags_mod;
 
 #elif defined(PROBE_STREAM_OPEN)
 #include <linux/fs.h>
-const size_t size = sizeof(&stream_open);
+const void *const function = stream_open;
 
 #elif defined(PROBE_VMALLOC_WITHOUT_PROTECTION)
 #include <linux/mm.h>

@@ -15,7 +15,7 @@
 
 /* What the Rust code was compiled to expect. tree.rs has the same layouts. */
 #define EXPECT(fact) _Static_assert(fact, "the prebuilt code needs " #fact)
-EXPECT(PAGE_SIZE == PREBUILT_PAGE_KIB * 1024);
+EXPECT(PREBUILT_PAGE_KIB * 1024 == PAGE_SIZE);
 EXPECT(sizeof(struct lock_class_key) <= sizeof(struct umn_lock_key));
 EXPECT(sizeof(struct rb_node) == 24);
 EXPECT(offsetof(struct rb_node, rb_right) == 8);
