@@ -78,7 +78,10 @@ fn headers(name: &str) -> Vec<(PathBuf, String)> {
     let system = read("/usr".into()).expect(name);
     [system]
         .into_iter()
-        .chain(env::split_paths(&further).filter_map(read))
+        .chain(
+            env::split_paths(&further)
+                .filter_map(|folder| read(folder.join("usr")).or_else(|| read(folder))),
+        )
         .collect()
 }
 

@@ -12,7 +12,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use ummunotify_job::{
     notices::Notice,
-    settings::{LIBFABRIC_MONITOR, Switch},
+    settings::{LIBFABRIC_MONITOR, OWN_MONITORS_OFF, Switch},
 };
 
 use crate::{
@@ -27,6 +27,12 @@ pub fn run(options: JobOptions, job: &Job) -> Result<ExitCode> {
         }
     }
     execute(job, |command| {
+        // They may be left from `ummunotify env`, and `--fallback hooks` must undo them.
+        for (name, ours) in OWN_MONITORS_OFF {
+            if env::var_os(name).is_some_and(|theirs| theirs == ours) {
+                command.env_remove(name);
+            }
+        }
         command
             .env_remove(Switch::Hooks.variable())
             .envs(settings(options))

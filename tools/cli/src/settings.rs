@@ -2,12 +2,7 @@
 
 //! The environment that puts the adapters into a job.
 
-use std::{
-    env,
-    ffi::OsString,
-    os::unix::ffi::OsStrExt,
-    path::{Path, PathBuf},
-};
+use std::{env, ffi::OsString, os::unix::ffi::OsStrExt, path::PathBuf};
 
 use anyhow::{Context, Result, bail};
 use ummunotify_job::settings::{LIBFABRIC_MONITOR, OWN_MONITORS_OFF, Switch};
@@ -18,9 +13,8 @@ const ADAPTERS: &str = "libummunotify_adapters.so";
 
 /// The settings that turn the stacks' own monitors off, if the options ask for that.
 pub fn monitors_off(options: JobOptions) -> impl Iterator<Item = (&'static str, &'static str)> {
-    // kdreg2 is in the kernel too, and serves providers that ours cannot.
-    let has_kdreg2 = Path::new("/dev/kdreg2").exists()
-        || env::var_os(LIBFABRIC_MONITOR).is_some_and(|monitor| monitor == "kdreg2");
+    // A user may choose kdreg2, which is in the kernel too, and serves providers that ours cannot.
+    let has_kdreg2 = env::var_os(LIBFABRIC_MONITOR).is_some_and(|monitor| monitor == "kdreg2");
     OWN_MONITORS_OFF.into_iter().filter(move |(name, _)| {
         options.fallback == Fallback::Uncached && !(has_kdreg2 && name.starts_with("FI_"))
     })

@@ -107,9 +107,8 @@ int main(int argc, char **argv)
 		for (int n = 0; n < count; n++) {
 			libraries[n] = dlopen(argv[n + 2], RTLD_NOW | RTLD_LOCAL);
 			must(libraries[n] || !puts(dlerror()));
-		}
-		for (int n = 0; n < count; n++)
 			users[n] = begin(dlsym(libraries[n], "plugin"));
+		}
 		for (int n = 0; n < count; n++)
 			caches_rightly(&users[n]);
 		for (int n = 0; n < count; n++) {

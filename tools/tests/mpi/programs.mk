@@ -8,12 +8,13 @@ shared := -shared -fPIC
 mpi: $(out)/command.stamp $(bin)/mpi-on $(mpis:%=$(bin)/mpi-stale-%)
 # The arm64 guest runs only the MPI job.
 ifndef CROSS_COMPILE
-mpi: $(addprefix $(out)/,two-domains own-verbs ucs-user plugin-host plugin-host-address) \
+mpi: $(addprefix $(out)/,two-domains own-cache own-verbs ucs-user plugin-host plugin-host-address) \
 	$(patsubst %,$(out)/%.so,future-versions symbolic unchecked-hits plugin-libfabric plugin-ucx)
 endif
 
 $(call add,$(bin)/mpi-stale-%,$(here)/stale.c $(here)/pins.h $(replace),-rdynamic,mpicc.$$*)
 $(call add,$(out)/two-domains,$(here)/two-domains.c $(replace) $(counting),-rdynamic -lfabric)
+$(call add,$(out)/own-cache,$(here)/own-cache.c $(replace),,mpicc.openmpi)
 $(call add,$(out)/own-verbs,$(here)/own-verbs.c,-libverbs,mpicc.openmpi)
 $(call add,$(out)/ucs-user,$(here)/ucs-user.c,-lucs -lucm)
 

@@ -70,6 +70,11 @@ impl Library {
             .find(|library| library.span.contains(&address))
     }
 
+    pub(crate) fn first_loaded(among: &[Option<Self>]) -> Option<Self> {
+        let mut all = Self::all().into_iter().map(Some);
+        all.find(|library| among.contains(library))?
+    }
+
     /// Those that [`is_named`](Self::is_named) so.
     pub(crate) fn named(stem: &str) -> impl Iterator<Item = Self> {
         Self::all()

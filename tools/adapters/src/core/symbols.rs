@@ -23,22 +23,19 @@ use super::library::Library;
 /// A stack that came in by `dlopen(RTLD_LOCAL)`, as under Python, is seen only by the libraries
 /// that need it, and a process can hold several such copies.
 pub(crate) fn provider(stem: &str, name: &CStr) -> Option<Library> {
-    let provider = Library::next_with(name).or_else(|| {
-        let mut places = Library::callers().chain(Library::named(stem));
-        places.find_map(|place| Some(place.find(name)?.1))
-    })?;
-    provider.keep();
-    Some(provider)
+    let mut places = Library::callers().chain(Library::named(stem));
+    choose(places.find_map(|place| Some(place.find(name)?.1)), name)
 }
 
 /// The address that `library` would get for `name` without us. Its library stays loaded.
 fn address(library: &Library, name: &CStr) -> Option<NonNull<c_void>> {
-    let (address, home) = Library::next_with(name)
-        .as_ref()
-        .unwrap_or(library)
-        .find(name)?;
-    home.keep();
-    Some(address)
+    let own = library.find(name).map(|(_, home)| home);
+    Some(choose(own, name)?.find(name)?.0)
+}
+
+/// The loader prefers a library that all can see to the caller's own, unless that came too late.
+fn choose(own: Option<Library>, name: &CStr) -> Option<Library> {
+    Library::first_loaded(&[Library::next_with(name), own]).inspect(Library::keep)
 }
 
 /// What `library` would get for `name` without us.

@@ -156,6 +156,10 @@ impl Beneath {
             tally.report_uncached("this process uses its parent's protection domain");
             return None;
         }
+        if sys::REG_MR_IOVA2.found().is_none() {
+            tally.report_uncached("libibverbs is too old to be cached at");
+            return None;
+        }
         let make = || {
             let options = Options::default()
                 .strict(true)
@@ -226,10 +230,20 @@ impl Beneath {
         loan.is_some()
     }
 
-    /// With a region lent, the domain cannot be freed anyway.
-    pub(super) fn close_if_idle(&self) {
-        if self.is_in_use() && lock(&self.state).loans.is_empty() {
-            self.close();
+    pub(super) fn has_loans(&self) -> bool {
+        self.is_in_use() && !lock(&self.state).loans.is_empty()
+    }
+
+    /// Unpins all that is not lent.
+    pub(super) fn flush(&self) {
+        if self.is_in_use() {
+            let caches: Vec<_> = lock(&self.state)
+                .caches
+                .values()
+                .flatten()
+                .cloned()
+                .collect();
+            caches.iter().for_each(|cache| cache.flush());
         }
     }
 

@@ -2,7 +2,11 @@
 
 //! Which stack each protection domain belongs to.
 
-use std::{ffi::c_void, ptr::NonNull};
+use std::{
+    ffi::c_void,
+    ptr::NonNull,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use super::beneath::Beneath;
 use crate::{
@@ -42,6 +46,11 @@ impl Domain {
 ///
 /// `domain` is a new protection domain. [`close`] or [`close_all_on`] is called before it is freed.
 pub(super) unsafe fn add(domain: NonNull<c_void>, context: usize) {
+    static HAS_HANDLER: AtomicBool = AtomicBool::new(false);
+    if !HAS_HANDLER.swap(true, Relaxed) {
+        // SAFETY: The handler is ours, and a preloaded library stays loaded.
+        unsafe { libc::pthread_atfork(Some(before_fork), None, None) };
+    }
     // A profiler that stands in for the function, as we do, is not the owner.
     let stands_in = |library: &Library| {
         library
@@ -66,6 +75,12 @@ pub(super) unsafe fn add(domain: NonNull<c_void>, context: usize) {
     DOMAINS.insert(domain.addr().get(), Box::leak(Box::new(known)));
 }
 
+/// On older kernels libibverbs keeps registered pages out of a fork child. That must not happen to
+/// memory that only our cache still holds.
+extern "C" fn before_fork() {
+    DOMAINS.values().for_each(|known| known.beneath.flush());
+}
+
 pub(super) fn get(domain: *mut c_void) -> Option<&'static Domain> {
     DOMAINS.get(domain.addr())
 }
@@ -73,9 +88,12 @@ pub(super) fn get(domain: *mut c_void) -> Option<&'static Domain> {
 /// Runs `free`, which frees the domain unless it is in use, and returns 0 if it did.
 pub(super) fn close(domain: *mut c_void, free: impl FnOnce() -> i32) -> i32 {
     let known = get(domain);
+    if known.is_some_and(|known| known.beneath.has_loans()) {
+        return libc::EBUSY;
+    }
     // Beforehand, since another thread may be given the address as soon as it is free.
     DOMAINS.remove(domain.addr());
-    known.inspect(|known| known.beneath.close_if_idle());
+    known.inspect(|known| known.beneath.close());
     let result = free();
     if let Some(known) = known.filter(|_| result != 0) {
         DOMAINS.insert(domain.addr(), known);

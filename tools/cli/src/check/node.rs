@@ -57,10 +57,17 @@ pub(super) fn kernel() -> Finding {
 }
 
 pub(super) fn module() -> Finding {
-    if is_loaded() {
-        Finding::Ok("loaded".into())
-    } else {
+    let limits = || Monitor::open().and_then(|monitor| monitor.limits());
+    if !is_loaded() {
         Failed("not loaded; as root, install ummunotify-dkms and run `modprobe ummunotify`".into())
+    } else if limits().is_ok_and(|limits| limits.protection_invalidates) {
+        Warning(
+            "loaded; on this kernel mprotect and fork can replace pinned pages, so the buffers \
+             that they touch are registered again; Linux 5.19 and later spare that"
+                .into(),
+        )
+    } else {
+        Finding::Ok("loaded".into())
     }
 }
 

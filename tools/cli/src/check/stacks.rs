@@ -83,26 +83,32 @@ fn judge(stack: &Stack, version: Option<String>) -> Finding {
     }
 }
 
-/// MPICH leaves caching to the library under it. Its relatives, such as MVAPICH, may not.
+/// MPICH and its relatives leave caching to the library under them. One build can have several.
 fn mpich(found: &[(&Stack, Option<String>)]) -> Finding {
-    let ask = |option, label| ask_tool(("mpichversion", option, label));
-    let Some(version) = ask("--version", "MPICH Version:") else {
+    let ask = |option, labels: [_; 2]| {
+        let mut labels = labels.into_iter();
+        labels.find_map(|label| ask_tool(("mpichversion", option, label)))
+    };
+    let Some(version) = ask("--version", ["MPICH Version:", "MVAPICH Version:"]) else {
         return Finding::Ok("not found".into());
     };
-    let device = ask("--device", "MPICH Device:").unwrap_or_default();
-    let stack = match device.as_str() {
-        "ch4:ucx" => &UCX,
-        "ch4:ofi" => &LIBFABRIC,
-        _ => {
-            return Finding::Warning(format!(
-                "{version} on {device:?} has no adapter; use a build on ch4:ucx or ch4:ofi"
-            ));
-        }
-    };
-    let detail = format!("{version} on {}", stack.name);
+    let device = ask("--device", ["MPICH Device:", "MVAPICH Device:"]).unwrap_or_default();
+    let modules = device.strip_prefix("ch4:").unwrap_or_default();
+    let stacks = modules.split([' ', ',']).filter_map(|module| match module {
+        "ucx" => Some(UCX.name),
+        "ofi" => Some(LIBFABRIC.name),
+        _ => None,
+    });
+    let stacks: Vec<_> = stacks.collect();
+    if stacks.is_empty() {
+        return Finding::Warning(format!(
+            "{version} on {device:?} has no adapter; use a build on ch4:ucx or ch4:ofi"
+        ));
+    }
+    let detail = format!("{version} on {}", stacks.join(" or "));
     if found
         .iter()
-        .any(|(other, version)| other.name == stack.name && version.is_some())
+        .any(|(other, version)| stacks.contains(&other.name) && version.is_some())
     {
         Finding::Ok(detail)
     } else {

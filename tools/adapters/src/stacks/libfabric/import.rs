@@ -141,7 +141,7 @@ extern "C" fn stop(monitor: *mut fid_mem_monitor) {
 }
 
 /// Takes libfabric's cache lock.
-fn evict(range: &Range<usize>) {
+pub(super) fn evict(range: &Range<usize>) {
     for (monitor, _) in imports() {
         // SAFETY: The monitor is never freed, and libfabric filled in `import_ops` at the import.
         unsafe {

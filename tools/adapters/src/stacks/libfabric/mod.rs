@@ -76,7 +76,8 @@ impl Adapter for Libfabric {
             }
             Some(_) => Route::Beneath("its version is unknown, and did not pass the self-test"),
             None if !own_monitor_is_off() => {
-                Route::Unprotected("libfabric keeps its own monitor: ours cannot be imported")
+                WATCHER.report_left_alone("ours cannot be imported");
+                Route::Adapter
             }
             None if is_separate_verbs_provider(owner.file_name()) => {
                 Route::Beneath("its provider is a separate library")
@@ -119,9 +120,9 @@ impl Adapter for Libfabric {
 
 /// Why every provider is to keep libfabric's own monitor, if it is.
 fn why_leave_alone() -> Option<&'static str> {
-    process::falls_back_to_hooks()
-        .then(|| WATCHER.engage().err())
-        .flatten()
+    let may_keep_its_own =
+        process::falls_back_to_hooks() || OWN_MONITOR.as_deref() == Some("kdreg2");
+    may_keep_its_own.then(|| WATCHER.engage().err()).flatten()
 }
 
 /// Every domain needs a fabric, so this is after libfabric has read its settings, which would undo

@@ -9,7 +9,7 @@ use std::{
 };
 
 use super::{
-    import::{TRIAL, Trial},
+    import::{TRIAL, Trial, evict},
     sys::{fi_info, fi_ops_fabric, fid_domain, fid_fabric},
     tables::{original, wrap},
 };
@@ -108,6 +108,8 @@ unsafe fn run(domain: *mut fid_domain) {
     {
         instance.trusted.store(true, Relaxed);
     }
+    // A release that has failed would go on serving the entry.
+    evict(&(buffer.addr()..buffer.addr() + SIZE));
     // SAFETY: The buffer is ours, and is not used again.
     unsafe { libc::munmap(buffer, SIZE) };
 }
