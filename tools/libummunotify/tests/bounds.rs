@@ -208,6 +208,17 @@ fn full_backend_finds_the_one_idle_entry_behind_many_in_use() {
     assert_eq!(cache.statistics().evictions, 1);
 }
 
+#[test]
+fn request_that_no_eviction_helps_is_tried_few_times() {
+    for errno in [libc::ENOMEM, libc::EAGAIN] {
+        let (cache, ledger) = Ledger::open(Options::default());
+        (1..=1000).for_each(|index| drop(get(&cache, &nth_page(NOWHERE, index))));
+        ledger.accounts().limit = Some((0, errno));
+        assert!(cache.get(NOWHERE, 1, Access::empty()).is_err());
+        assert!(ledger.accounts().refusals <= 12);
+    }
+}
+
 /// Resident bytes, less what the allocator has only not handed back yet.
 fn resident() -> usize {
     // SAFETY: It has no requirements.

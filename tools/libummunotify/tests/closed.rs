@@ -65,6 +65,28 @@ fn another_monitor_under_the_number_gives_no_stale_watch_and_loses_nothing() {
 }
 
 #[test]
+fn status_word_that_only_the_other_file_has_is_not_read() {
+    let [first, other] = [(); 2].map(|()| Monitor::open().unwrap());
+    let _reused = replace(first.as_fd().as_raw_fd(), &other);
+    assert!(matches!(
+        first.watch(1..2, Repeat::Once),
+        Err(Error::Closed)
+    ));
+}
+
+#[test]
+fn last_watch_that_the_user_may_have_is_not_taken_from_the_other_file() {
+    let [first, other, hog] = [(); 3].map(|()| Monitor::open().unwrap());
+    let _kept = first.watch(1..2, Repeat::Once).unwrap();
+    let mut rest: Vec<_> = std::iter::from_fn(|| hog.watch(1..2, Repeat::Once).ok()).collect();
+    drop(rest.pop());
+    let _reused = replace(first.as_fd().as_raw_fd(), &other);
+    assert!(first.watch(2..3, Repeat::Once).is_err());
+    assert_eq!(watches_in_kernel(&other), 0);
+    hog.unwatch_all(rest);
+}
+
+#[test]
 fn another_monitors_backlog_is_left_to_it() {
     let arena = Arena::new(1);
     let [first, other] = [(); 2].map(|()| Monitor::open().unwrap());

@@ -79,6 +79,7 @@ impl<B: Backend> Shared<B> {
 
     /// Registers just what was asked for, and evicts while the backend is full.
     fn register_alone(&self, request: &Extent) -> Result<Entry<B::Registration>> {
+        let mut evicted = 0usize;
         loop {
             let charge = self.charge(request);
             let pinned = self.pinned_bytes.load(Relaxed);
@@ -86,9 +87,12 @@ impl<B: Backend> Shared<B> {
             let wanted = match result.as_ref().map_err(Error::errno) {
                 Err(libc::ENOMEM) => request.range.len(),
                 // The rdma cgroup counts registrations, whatever their size.
-                Err(libc::EAGAIN) => 1,
+                Err(libc::EAGAIN) => rustix::param::page_size(),
                 _ => return result,
             };
+            // Each round evicts as much as all before it, so a hopeless request takes few rounds.
+            let wanted = wanted.max(evicted);
+            evicted = evicted.saturating_add(wanted);
             // Another thread may have made room meanwhile.
             if !self.evict(wanted) && self.pinned_bytes.load(Relaxed) >= pinned {
                 return result;

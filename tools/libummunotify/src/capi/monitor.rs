@@ -78,10 +78,14 @@ impl ummunotify_monitor {
         if requests.iter().any(|request| span(request).is_none()) {
             return Err(Error::Invalid("the range wraps round"));
         }
+        if self.monitor.is_inherited() {
+            return Err(Error::Forked);
+        }
+        // Taken first, so that a reader who meets a new watch's event finds its range.
+        let mut ranges = lock(&self.ranges.0);
         let watches = self
             .monitor
             .watch_all(requests.iter().filter_map(span), repeat)?;
-        let mut ranges = lock(&self.ranges.0);
         for ((watch, request), result) in watches.into_iter().zip(requests).zip(results) {
             let (id, context) = (watch.id(), request.context);
             let range = *result.write(Box::into_raw(Box::new(ummunotify_range {

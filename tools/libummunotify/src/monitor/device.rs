@@ -12,13 +12,14 @@ use std::{
     io,
     mem::ManuallyDrop,
     os::fd::{AsFd, AsRawFd, BorrowedFd},
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
 };
 
 use rustix::{
     fs::{Mode, OFlags},
     io::Errno,
     mm::ProtFlags,
+    param::page_size,
 };
 
 use super::descriptor::Descriptor;
@@ -54,6 +55,8 @@ pub(super) struct Device {
     salt: u64,
     next_id: AtomicU64,
     newest_token: AtomicU64,
+    /// The status table is known to have grown this far.
+    readable_words: AtomicUsize,
 }
 
 impl Device {
@@ -87,6 +90,7 @@ impl Device {
             salt: RandomState::new().hash_one(0),
             next_id: AtomicU64::new(1),
             newest_token: AtomicU64::new(0),
+            readable_words: AtomicUsize::new(0),
         })
     }
 
@@ -113,25 +117,30 @@ impl Device {
         self.descriptor.checked()
     }
 
-    /// Like [`Self::fd`], but also tells this file from another of the device, by a trial watch.
+    /// Like [`Self::fd`], but also tells this file from another of the device. At the module's
+    /// limits it cannot, and trusts the descriptor, since reading and closing free watches.
     pub(super) fn proven_fd(&self) -> Result<BorrowedFd<'_>> {
         let fd = self.fd()?;
+        match self.prove(fd) {
+            Err(Error::Closed) => Err(Error::Closed),
+            _ => Ok(fd),
+        }
+    }
+
+    /// Shows by a trial watch that `fd` is this file.
+    fn prove(&self, fd: BorrowedFd) -> Result<()> {
         let mut trial = [ummunotify_watch {
             end: 1,
             cookie: self.new_cookie(),
             ..Default::default()
         }];
-        let is_ours = match self.add(fd, &mut trial) {
-            Added { done: 1, seen, .. } => {
-                remove(fd, &mut [trial[0].cookie]);
-                seen
-            }
-            // Only a file of this process that is set up can run into a limit.
-            Added { result, .. } => {
-                result.is_err_and(|error| matches!(error.errno(), libc::ENOSPC | libc::ENOMEM))
-            }
-        };
-        is_ours.then_some(fd).ok_or_else(|| self.descriptor.lose())
+        let Added { done, seen, result } = self.add(fd, &mut trial);
+        remove(fd, &mut [trial[0].cookie][..done]);
+        match result {
+            Ok(()) if seen => Ok(()),
+            Err(error) if matches!(error.errno(), libc::ENOSPC | libc::ENOMEM) => Err(error),
+            _ => Err(self.descriptor.lose()),
+        }
     }
 
     pub(super) fn query(&self) -> Result<ummunotify_query> {
@@ -154,7 +163,7 @@ impl Device {
         } = self.add(fd, entries);
         // Either the first watch is invalidated already, or it went to another file.
         if !seen && !entries.is_empty() {
-            result = self.proven_fd().and(result);
+            result = self.prove(fd).and(result);
         }
         result.inspect_err(|_| {
             let added = entries[..done].iter().map(|entry| entry.cookie);
@@ -171,10 +180,27 @@ impl Device {
             self.newest_token.fetch_max(last.token, Relaxed);
         }
         // Another file's token can equal an old one of ours, but not one that we never had.
-        let seen = added.first().is_some_and(|first| {
-            first.token > newest && self.mappings.status_word(first).load(Relaxed) == first.token
-        });
+        let shows = |first: &ummunotify_watch| {
+            first.token > newest && self.status(first) == Some(first.token)
+        };
+        let seen = added.first().is_some_and(shows);
         Added { done, seen, result }
+    }
+
+    /// The word at an index that may be another file's, and so past what this table has grown to.
+    fn status(&self, entry: &ummunotify_watch) -> Option<u64> {
+        let (word, index) = (
+            self.mappings.status_word(entry),
+            entry.status_index as usize,
+        );
+        if index >= self.readable_words.load(Relaxed) {
+            if !is_readable(word) {
+                return None;
+            }
+            let words = (index + 1).next_multiple_of(page_size() / size_of::<u64>());
+            self.readable_words.fetch_max(words, Relaxed);
+        }
+        Some(word.load(Relaxed))
     }
 
     pub(super) fn unwatch(&self, cookies: &mut [u64]) {
@@ -195,13 +221,28 @@ struct Added {
 
 impl Drop for Device {
     fn drop(&mut self) {
-        if !self.guard.in_child() {
+        if self.guard.in_child() {
+            // A child cannot make the trial, so it leaves the number open until it exits or execs.
+            self.descriptor.lose();
+        } else {
             // If this fails, the descriptor is not closed.
             let _ = self.proven_fd();
             // SAFETY: The field is not used again.
             unsafe { ManuallyDrop::drop(&mut self.mappings) };
         }
     }
+}
+
+/// Has the kernel load the word, which gives an error where a load of ours would give `SIGBUS`.
+fn is_readable(word: &AtomicU64) -> bool {
+    let wait = libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG;
+    let no_time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: The call only reads the word and the time.
+    let status = unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), wait, u32::MAX, &no_time) };
+    status == 0 || io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT)
 }
 
 /// Reads some events of the backlog. None are left if it returns none, or ends with a LAST.

@@ -5,7 +5,10 @@
 use std::{
     fmt,
     mem::{ManuallyDrop, MaybeUninit},
-    os::{fd::AsRawFd, unix::net::UnixDatagram},
+    os::{
+        fd::{AsRawFd, BorrowedFd},
+        unix::net::UnixDatagram,
+    },
     sync::Arc,
     thread::{self, JoinHandle},
     time::Duration,
@@ -76,7 +79,13 @@ impl Monitor {
             react: Mutex::new(Some(Box::new(react))),
         });
         let (monitor, given) = (self.clone(), Arc::clone(&orders));
-        let work = move || while wait_and_react(&monitor, &given, &delay).is_some() {};
+        let work = move || {
+            while wait_and_react(&monitor, &given, &delay).is_some() {}
+            // One last call lets the owner find that the program closed the descriptor.
+            if !monitor.has_fd() {
+                lock(&given.react).iter_mut().for_each(|react| react());
+            }
+        };
         let thread =
             with_signals_blocked(|| thread::Builder::new().name("ummunotify".into()).spawn(work))
                 .map_err(Error::system("start a thread"))?;
@@ -114,12 +123,13 @@ impl Drop for Listener {
         }
         // SAFETY: The field is not used again.
         let thread = unsafe { ManuallyDrop::take(&mut self.thread) };
-        // If the program closed the socket, nothing can wake the thread, and it is left asleep.
-        if let Ok(stop) = self.orders.stop.checked() {
-            // SAFETY: The call takes no pointer, and the socket is ours.
-            if unsafe { libc::shutdown(stop.as_raw_fd(), libc::SHUT_RD) } == 0 {
-                let _ = thread.join();
-            }
+        // SAFETY: The call takes no pointer, and the socket is ours.
+        let shut = |stop: BorrowedFd| unsafe { libc::shutdown(stop.as_raw_fd(), libc::SHUT_RD) };
+        if self.orders.stop.checked().is_ok_and(|stop| shut(stop) == 0) {
+            let _ = thread.join();
+        } else {
+            // The program closed the socket, so nothing can wake the thread, which is left asleep.
+            stay_loaded();
         }
         let react = lock(&self.orders.react).take();
         drop(react);
@@ -132,6 +142,18 @@ impl fmt::Debug for Listener {
             .debug_struct("Listener")
             .field("monitor", &self.monitor)
             .finish_non_exhaustive()
+    }
+}
+
+/// Keeps `dlclose` from unmapping this code.
+fn stay_loaded() {
+    let mut info = MaybeUninit::<libc::Dl_info>::uninit();
+    let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
+    // SAFETY: If `dladdr` succeeds it fills in `info`, with the name of a file that is loaded.
+    unsafe {
+        if libc::dladdr(stay_loaded as *const _, info.as_mut_ptr()) != 0 {
+            libc::dlopen(info.assume_init().dli_fname, flags);
+        }
     }
 }
 

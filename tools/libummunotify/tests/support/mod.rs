@@ -54,6 +54,7 @@ pub struct Accounts {
     /// By serial number.
     pub live: BTreeMap<usize, (Range<usize>, Access)>,
     pub registrations: usize,
+    pub refusals: usize,
     pub registered_bytes: usize,
     pub pinned_bytes: usize,
     pub peak_bytes: usize,
@@ -84,6 +85,7 @@ impl Backend for Ledger {
             .limit
             .filter(|(most, _)| accounts.live.len() >= *most)
         {
+            accounts.refusals += 1;
             return Err(io::Error::from_raw_os_error(errno));
         }
         accounts.registrations += 1;
