@@ -22,8 +22,8 @@ use crate::{
 /// The most watches or files that are dealt with in one hold of the spinlock.
 pub(crate) const STEP: usize = 16;
 
-/// A walk is dear after this many visits, and wears out the further watches in three invalidations.
-/// The others can afford exact hints for [`WORN_OUT`] of them.
+/// The watches of a walk's first step cost too little to wear, so a few watches keep exact hints and
+/// one event each. Up to this many last for [`WORN_OUT`] invalidations, and the rest for three.
 const CHEAP_VISITS: u64 = 256;
 const DEAR_WEAR: u8 = WORN_OUT.div_ceil(3);
 
@@ -41,12 +41,13 @@ struct Walk {
 
 impl Walk {
     fn wear(&self) -> u8 {
-        u8::from(self.wears)
-            * if self.visits < CHEAP_VISITS {
-                1
-            } else {
-                DEAR_WEAR
-            }
+        if !self.wears || self.visits < STEP as u64 {
+            0
+        } else if self.visits < CHEAP_VISITS {
+            1
+        } else {
+            DEAR_WEAR
+        }
     }
 }
 

@@ -278,13 +278,13 @@ fn page_by_page_invalidation_visits_each_watch_a_bounded_number_of_times() {
             notify(byte(page), change, false);
             assert!(client.counter().load() - before <= 1);
         }
-        assert!(client.0.statistics().tally.visits <= 64 * MANY);
+        assert!(client.0.statistics().tally.visits <= 64 * MANY + 1000 * STEP as u64);
         let events = client.events();
         let condemns = |event: &&ummunotify_event| {
             covers(event, event.user_cookie_counter, WHOLE)
                 && event.flags & UMMUNOTIFY_CAUSE_MASK != UMMUNOTIFY_CAUSE_PROTECTION
         };
-        assert_eq!(events.iter().filter(condemns).count() as u64, MANY);
+        assert_eq!(events.iter().filter(condemns).count(), MANY as usize - STEP);
         // Reading made them as good as new.
         notify(byte(7), Change::Clear, true);
         let events = client.events();
