@@ -10,6 +10,8 @@ FIXTURE_SETUP(cap)
 {
 	if (allocator_is_debugged())
 		SKIP(return, "this kernel's debugging allocator hides what a watch costs");
+	if (setting("UMMUNOTIFY_SHRINK", 1) > 1)
+		SKIP(return, "large counts are reduced in this run, and the cap cannot be");
 	reload_module("max_user_watches=10000000");
 }
 
