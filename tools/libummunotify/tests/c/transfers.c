@@ -4,10 +4,12 @@
 #include <poll.h>
 #include <sched.h>
 #include <spawn.h>
+#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <linux/ummunotify.h>
 #include <ummunotify.h>
 
 #include "kselftest_harness.h"
@@ -101,6 +103,8 @@ TEST_F(verbs, every_replacement_delivers_new_bytes_and_without_a_monitor_old_one
 			TH_LOG("%s", how->name);
 		EXPECT_TRUE(delivers(kept_by_address, buffer.start, 'b'))
 			TH_LOG("%s", how->name);
+		/* On old kernels, a later replacement's fork would invalidate it again. */
+		ASSERT_EQ(0, madvise(buffer.start, SIZE, MADV_DONTFORK));
 	}
 	EXPECT_EQ(count, statistics().hits);
 	EXPECT_EQ(count, statistics().unmapped + statistics().cleared);
@@ -200,6 +204,15 @@ TEST_F(verbs, pin_that_breaks_copy_on_write_is_used_once)
 	EXPECT_TRUE(cache_delivers(BUFFER, 'a'));
 }
 
+static bool fork_invalidates(void)
+{
+	struct ummunotify_query reply = { .size = sizeof(reply) };
+	int fd = open("/dev/ummunotify", O_RDONLY);
+
+	must(!ioctl(fd, UMMUNOTIFY_QUERY, &reply) && !close(fd));
+	return reply.features & UMMUNOTIFY_FEATURE_PROTECTION_CLEARS;
+}
+
 TEST_F(verbs, children_leave_the_parent_its_hits_and_events)
 {
 	char *doomed = make_buffer(PRIVATE, SIZE).start, *arguments[] = { "true", NULL };
@@ -225,7 +238,7 @@ TEST_F(verbs, children_leave_the_parent_its_hits_and_events)
 	ASSERT_EQ(child, waitpid(child, &status, 0));
 
 	EXPECT_TRUE(cache_delivers(BUFFER, 'b'));
-	EXPECT_EQ(1, statistics().hits);
+	EXPECT_EQ(!fork_invalidates(), statistics().hits);
 	ASSERT_EQ(0, ummunotify_cache_progress(cache));
 	EXPECT_EQ(1, statistics().unmapped);
 }
