@@ -12,7 +12,7 @@ $(call absolute,PREFIX)$(if $(LIBDIR),$(call absolute,LIBDIR))
 endif
 
 .PHONY: module prebuilt demo test test-kernels lint soak mutants boots bench bench-backends bench-mpi wrong-data docs bindings \
-	install install-module uninstall uninstall-module deb deb-module test-packages test-stacks clean help
+	install install-module uninstall uninstall-module dist deb rpm deb-module test-packages test-stacks clean help
 
 module: ## ummunotify.ko, for the kernel tree KDIR; BACKEND=rust or portable overrides the choice
 	+@sh tools/packaging/module/kbuild "$(KDIR)" "$(MO)"
@@ -76,8 +76,14 @@ uninstall: ## Removes what `make install` installed
 uninstall-module: ## Removes what `make install-module` installed
 	tools/packaging/module/install-module --remove
 
+dist: ## The source tarball, which builds the module without rustc, in build/dist
+	@tools/packaging/make-tarball
+
 deb: ## Debian packages, in build/deb
-	@tools/packaging/build
+	@tools/packaging/build deb
+
+rpm: ## RPM packages, in build/rpm
+	@tools/packaging/build rpm
 
 deb-module: ## A package of the built module for its one kernel release, in build/deb-module
 	@tools/packaging/module-package ummunotify.ko build/deb-module
