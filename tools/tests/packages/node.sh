@@ -19,9 +19,10 @@ follows_the_manual() {
 }
 
 # The records of the package managers and of systemd, and DKMS's signing key, are not ours to remove.
+# Nor is what Python caches as Debian 11's DKMS runs lsb_release.
 files() {
 	find /etc /lib /usr /var/lib /var/tmp -xdev |
-		grep -Ev '^/var/(lib/(apt|dpkg|rpm|systemd|sudo|dkms/mok)|tmp/systemd)' | sort
+		grep -Ev '^/var/(lib/(apt|dpkg|rpm|systemd|sudo|dkms/mok)|tmp/systemd)|__pycache__' | sort
 }
 
 remember_files() {
