@@ -12,7 +12,7 @@ $(call absolute,PREFIX)$(if $(LIBDIR),$(call absolute,LIBDIR))
 endif
 
 .PHONY: module prebuilt demo test test-kernels lint soak mutants boots bench bench-backends bench-mpi wrong-data docs bindings \
-	install install-module uninstall uninstall-module dist deb rpm deb-module test-packages test-stacks clean help
+	install install-module uninstall uninstall-module dist deb rpm deb-module test-libfabric test-packages test-stacks clean help
 
 module: ## ummunotify.ko, for the kernel tree KDIR; BACKEND=rust or portable overrides the choice
 	+@sh tools/packaging/module/kbuild "$(KDIR)" "$(MO)"
@@ -87,6 +87,9 @@ rpm: ## RPM packages, in build/rpm
 
 deb-module: ## A package of the built module for its one kernel release, in build/deb-module
 	@tools/packaging/module-package ummunotify.ko build/deb-module
+
+test-libfabric: ## Builds libfabric with a monitor on our library, and tests it
+	@tools/tests/run libfabric
 
 test-packages: ## Installs, uses and purges the packages on a clean node
 	@tools/tests/run packages
