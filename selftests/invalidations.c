@@ -286,6 +286,7 @@ TEST_F_TIMEOUT(case_of, pin, 300)
 	struct target middle;
 	struct memory aside;
 	size_t replaced = 0;
+	__u32 also;
 	struct pins pins;
 	bool valid;
 	int error;
@@ -332,13 +333,14 @@ TEST_F_TIMEOUT(case_of, pin, 300)
 		return;
 	}
 	EXPECT_EQ(variant->verdict == REPLACED, replaced > 0);
+	/* Older kernels give one cause whenever they drop the entries of hugetlb pages. */
+	also = is_hugetlb() ? UNMAPPED : 0;
 	switch (variant->verdict) {
 	case REPLACED:
-		/* Older kernels give one cause whenever hugetlb pages go. */
-		EXPECT_NE(0, from_ring.flags & (variant->cause | (is_hugetlb() ? UNMAPPED : 0)));
+		EXPECT_NE(0, from_ring.flags & (variant->cause | also));
 		break;
 	case NEEDLESS:
-		EXPECT_EQ(0, from_ring.flags & UMMUNOTIFY_CAUSE_MASK & ~CLEARED);
+		EXPECT_EQ(0, from_ring.flags & UMMUNOTIFY_CAUSE_MASK & ~(CLEARED | also));
 		break;
 	case QUIET:
 		EXPECT_TRUE(valid);
@@ -362,6 +364,8 @@ TEST(mprotect_of_a_whole_table_of_huge_pages_is_reported)
 	start += -address(start) % span;
 	page = start + span / 2;
 	*page = 1;
+	/* For small pages, Linux 6.1 reports only from the first that is present. */
+	*start = 1;
 	open_ring(&client, 4);
 	add_watch(&client, page, PAGE, 1, 0);
 	ASSERT_EQ(0, protect(start + HUGE_PAGE, span, PROT_READ));

@@ -2,8 +2,9 @@
 
 //! The values of status words.
 //!
-//! A word holds its watch's token, or [`INVALID`], or a link in the list of free slots. Tokens count up
-//! from 1, and would take centuries to reach [`FREE`], so no word takes a token's value twice.
+//! A word holds its watch's token, or [`INVALID`], or a link in the list of free slots. Tokens
+//! count up from 1, and would take centuries to reach [`FREE`], so no word takes a token's value
+//! twice.
 //!
 //! The stores need no barrier. Whoever learns that an invalidating call has returned, or gets its
 //! address from `mmap`, has synchronised with that call, and so with the store inside it.
