@@ -254,7 +254,8 @@ TEST_F_TIMEOUT(bound, reaper_finishes_a_long_walk, 600)
 		open_ring(CLIENT, 4);
 		last = crowd(CLIENT, map_pages(2), 2, count) + count - 1;
 		status = (struct iovec){ &CLIENT->status[last->status_index], sizeof(word) };
-		must(write(words[1], &last->token, 8) == 8 && vmsplice(words[1], &status, 1, 0) > 0);
+		must(write(words[1], &last->token, 8) == 8);
+		must(vmsplice(words[1], &status, 1, 0) > 0);
 		raise(SIGSTOP);
 	}
 	ASSERT_EQ(child, waitpid(child, NULL, WUNTRACED));
@@ -353,7 +354,8 @@ static pid_t start_measuring_delay(int64_t *worst)
 
 TEST_F_TIMEOUT(counted, preemption_is_never_off_for_long, 900)
 {
-	int64_t *worst = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	int64_t *worst = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS,
+			      -1, 0);
 	pthread_t threads[16];
 	struct client client;
 	pid_t measurer;

@@ -223,8 +223,9 @@ static long random_call(uint64_t *seed, int kind)
 	case 11:
 		return fdinfo(&(struct client){ .fd = fd }, "visits");
 	default:
-		return below(seed, 30) ? poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, !below(seed, 20)) :
-					 reopen(seed, fd);
+		if (!below(seed, 30))
+			return reopen(seed, fd);
+		return poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, !below(seed, 20));
 	}
 }
 

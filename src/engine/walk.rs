@@ -22,8 +22,8 @@ use crate::{
 /// The most watches or files that are dealt with in one hold of the spinlock.
 pub(crate) const STEP: usize = 16;
 
-/// The watches of a walk's first step cost too little to wear, so a few watches keep exact hints and
-/// one event each. Up to this many last for [`WORN_OUT`] invalidations, and the rest for three.
+/// The watches of a walk's first step cost too little to wear, so a few watches keep exact hints
+/// and one event each. Up to this many last for [`WORN_OUT`] invalidations, and the rest for three.
 const CHEAP_VISITS: u64 = 256;
 const DEAR_WEAR: u8 = WORN_OUT.div_ceil(3);
 

@@ -118,8 +118,8 @@ impl<T: Operations<Waiters = Waiters>> Vtable<T> {
     ///
     /// [`Self::open`] opened `file`, which is not released during `'a`.
     unsafe fn borrow<'a>(file: *mut bindings::file) -> (&'a Opened<T>, &'a File) {
-        // SAFETY: `open` stored an `Opened<T>`, which lives until `release`. The file is a stream, so
-        // nobody uses its position, as `File` requires.
+        // SAFETY: `open` stored an `Opened<T>`, which lives until `release`. The file is a stream,
+        // so nobody uses its position, as `File` requires.
         unsafe { (&*(*file).private_data.cast(), File::from_raw_file(file)) }
     }
 

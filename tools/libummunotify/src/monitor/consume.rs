@@ -2,8 +2,8 @@
 
 //! The consumer's side of the ring.
 //!
-//! `tools/tests/model` runs this file against the module's producer, whose diagram names the barriers.
-//! Read-only memory allows only relaxed loads, so each acquire is a load and a fence.
+//! `tools/tests/model` runs this file against the module's producer, whose diagram names the
+//! barriers. Read-only memory allows only relaxed loads, so each acquire is a load and a fence.
 
 use super::atomic::{
     AtomicU32, AtomicU64,
