@@ -2,12 +2,7 @@
 
 //! Everything that a job can be told, as a sentence and as JSON.
 
-use std::{
-    env, fmt,
-    io::{self, Write},
-    ops::Range,
-    process,
-};
+use std::{fmt, ops::Range};
 
 use serde_json::{Value, json};
 use ummunotify::Causes;
@@ -50,42 +45,9 @@ pub enum Notice<'a> {
     Unaudited(&'a str),
 }
 
-/// This process's rank, if a launcher has given it one.
-pub fn rank() -> Option<u32> {
-    let variables = [
-        "OMPI_COMM_WORLD_RANK",
-        "PMIX_RANK",
-        "PMI_RANK",
-        "SLURM_PROCID",
-    ];
-    variables
-        .into_iter()
-        .find_map(|variable| env::var(variable).ok()?.parse().ok())
-}
-
 impl Notice<'_> {
-    /// Writes a line to standard error.
-    pub fn say(&self, as_json: bool) {
-        let line = match rank() {
-            _ if as_json => format!("{}\n", self.to_json()),
-            Some(rank) => format!("ummunotify: rank {rank}: {self}\n"),
-            None => format!("ummunotify: process {}: {self}\n", process::id()),
-        };
-        // One write, so that the lines of different ranks do not mix.
-        let _ = io::stderr().write_all(line.as_bytes());
-    }
-
-    fn to_json(&self) -> Value {
-        let (kind, facts) = self.facts();
-        let mut object = json!({"ummunotify": kind, "rank": rank(), "pid": process::id()});
-        for (name, value) in facts.as_object().into_iter().flatten() {
-            object[name] = value.clone();
-        }
-        object
-    }
-
     /// The kind, and an object of the facts that go with it.
-    fn facts(&self) -> (&'static str, Value) {
+    pub(crate) fn facts(&self) -> (&'static str, Value) {
         let place = |range: &Range<usize>, causes: &Causes| {
             let address = format!("{:#x}", range.start);
             json!({"address": address, "length": range.len(), "cause": causes.to_string()})

@@ -7,7 +7,7 @@ use std::{
     sync::{LazyLock, OnceLock},
 };
 
-use ummunotify_job::{notices::rank, settings::Switch};
+use ummunotify_job::{origin::rank, settings::Switch};
 
 use super::symbols::symbols;
 
