@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 
 obj-m := ummunotify.o
+ummunotify-y := src/os/admin/admin.o
+ccflags-y += -I$(obj)
 clean-files := ummunotify-probes.h
 
 # `make clean` reads this file too, without the kernel's configuration.
@@ -32,6 +34,10 @@ ifeq ($(ummunotify-backend),rust)
 ifneq ($(ummunotify-obstacle),)
 $(error The rust back end cannot be built, because $(ummunotify-obstacle))
 endif
+# The module has more than one object, so the crate's cannot have the module's name.
+ummunotify-y += ummunotify_crate.o
+$(obj)/ummunotify_crate.o: $(obj)/ummunotify.rs FORCE
+	+$(call if_changed_rule,rustc_o_rs)
 # For src/os/rust/compat.rs.
 rustflags-y += $(if $(filter 7.2,$(ummunotify-series)),--cfg before_linux_7_3)
 else ifeq ($(ummunotify-backend),portable)

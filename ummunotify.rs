@@ -15,8 +15,8 @@
 //!    but not across a user copy.
 //! 2. The memory manager's locks, under which the notifier and the `mmap` hooks run.
 //! 3. The spinlocks: `Monitor::watches`, and those of the `Device`'s registries. No two are held
-//!    together. Under them there is no allocation, user copy or sleeping destructor, because each
-//!    of those can call the notifier.
+//!    together. Under them there is no allocation, user copy, lookup of pages or sleeping
+//!    destructor, because each of those can call the notifier.
 //! 4. The locks of a file's wait queue and fasync list.
 
 #![cfg_attr(portable, no_std)]
@@ -39,7 +39,7 @@ mod uapi;
 use kernel::prelude::{module, ThisModule};
 
 use crate::{
-    engine::{device::Device, limits::Limits},
+    engine::device::Device,
     file::OpenFile,
     os::{error::Result, Registration},
 };
@@ -49,15 +49,9 @@ struct Ummunotify {
 }
 
 impl Ummunotify {
-    /// Takes the module's parameters.
-    fn load(watches: u64, files: u64, pages: u64) -> Result<Self> {
-        let device = Device::new(Limits {
-            watches,
-            files,
-            pages,
-        })?;
+    fn load() -> Result<Self> {
         Ok(Self {
-            _device: Registration::new(c"ummunotify", 0o666, device)?,
+            _device: Registration::new(c"ummunotify", 0o666, Device::new()?)?,
         })
     }
 }
@@ -69,30 +63,12 @@ module! {
     authors: ["The ummunotify maintainers"],
     description: "Userspace MMU notifications",
     license: "GPL",
-    params: {
-        max_user_watches: u64 {
-            default: 0,
-            description: "Watches for each user (default: what fits in an eighth of RAM)",
-        },
-        max_user_files: u64 {
-            default: 0,
-            description: "Open files for each user (default: 4096)",
-        },
-        max_user_pages: u64 {
-            default: 0,
-            description: "Ring and status pages for each user (default: a sixteenth of RAM)",
-        },
-    },
 }
 
 #[cfg(not(portable))]
 impl kernel::Module for Ummunotify {
     fn init(_module: &'static ThisModule) -> kernel::error::Result<Self> {
-        Ok(Self::load(
-            os::parameter(&module_parameters::max_user_watches),
-            os::parameter(&module_parameters::max_user_files),
-            os::parameter(&module_parameters::max_user_pages),
-        )?)
+        Ok(Self::load()?)
     }
 }
 

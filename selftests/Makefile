@@ -7,7 +7,7 @@ endif
 
 # Every source file here is a program, and `run` runs all that OUTPUT/programs names.
 native := $(sort $(basename $(wildcard *.c)))
-compat := $(addsuffix _32,abi batches classic ring sizes watches)
+compat := $(addsuffix _32,abi batches classic rewatch ring sizes watches)
 ifeq ($(filter x86_64-%,$(shell $(CROSS_COMPILE)gcc -dumpmachine)),)
 no_compat := the compiler for this architecture builds no 32-bit programs
 endif

@@ -22,6 +22,11 @@ TEST(ioctl_numbers)
 	EXPECT_EQ(0x5505, UMMUNOTIFY_SETUP);
 	EXPECT_EQ(0x5506, UMMUNOTIFY_WATCH);
 	EXPECT_EQ(0x5507, UMMUNOTIFY_UNWATCH);
+	EXPECT_EQ(0x5508, UMMUNOTIFY_SEAL);
+	EXPECT_EQ(0x5509, UMMUNOTIFY_RECHECK);
+	EXPECT_EQ(0x550a, UMMUNOTIFY_COMPARE);
+	EXPECT_EQ(0x550b, UMMUNOTIFY_COUNTS);
+	EXPECT_EQ(0x550c, UMMUNOTIFY_REWATCH);
 }
 
 TEST(constants)
@@ -40,7 +45,12 @@ TEST(constants)
 	EXPECT_EQ(1, UMMUNOTIFY_FEATURE_RING);
 	EXPECT_EQ(2, UMMUNOTIFY_FEATURE_WATCH);
 	EXPECT_EQ(4, UMMUNOTIFY_FEATURE_PROTECTION_CLEARS);
+	EXPECT_EQ(8, UMMUNOTIFY_FEATURE_RECHECK);
+	EXPECT_EQ(16, UMMUNOTIFY_FEATURE_REWATCH);
+	EXPECT_EQ(32, UMMUNOTIFY_FEATURE_COUNTS);
 	EXPECT_EQ(1, UMMUNOTIFY_SETUP_PROTECTION);
+	EXPECT_EQ(16, UMMUNOTIFY_SETUP_RETIRING);
+	EXPECT_EQ(1, UMMUNOTIFY_SEAL_WRITE);
 	EXPECT_EQ(1, UMMUNOTIFY_RING_BACKLOG);
 	EXPECT_EQ(1, UMMUNOTIFY_WATCH_ONESHOT);
 }
@@ -131,6 +141,74 @@ TEST(batch_layout)
 	FIELD(batch, done, 24, 4);
 	FIELD(batch, reserved, 28, 4);
 	SIZE(batch, 32);
+}
+
+TEST(retiring_consumer_layout)
+{
+	FIELD(retiring_consumer, claim, 0, 8);
+	FIELD(retiring_consumer, tail, 8, 8);
+	FIELD(retiring_consumer, retired, 16, 8);
+	SIZE(retiring_consumer, 24);
+}
+
+TEST(rewatch_layout)
+{
+	FIELD(rewatch, size, 0, 4);
+	FIELD(rewatch, flags, 4, 4);
+	FIELD(rewatch, cookie, 8, 8);
+	FIELD(rewatch, start, 16, 8);
+	FIELD(rewatch, end, 24, 8);
+	FIELD(rewatch, token, 32, 8);
+	FIELD(rewatch, status_index, 40, 4);
+	FIELD(rewatch, reserved, 44, 4);
+	SIZE(rewatch, 48);
+}
+
+TEST(seal_layout)
+{
+	FIELD(seal, size, 0, 4);
+	FIELD(seal, flags, 4, 4);
+	FIELD(seal, cookie, 8, 8);
+	SIZE(seal, 16);
+}
+
+TEST(recheck_layout)
+{
+	FIELD(recheck, size, 0, 4);
+	FIELD(recheck, flags, 4, 4);
+	FIELD(recheck, cookie, 8, 8);
+	FIELD(recheck, token, 16, 8);
+	SIZE(recheck, 24);
+}
+
+TEST(compare_layout)
+{
+	FIELD(compare, size, 0, 4);
+	FIELD(compare, flags, 4, 4);
+	FIELD(compare, cookie, 8, 8);
+	FIELD(compare, start, 16, 8);
+	FIELD(compare, end, 24, 8);
+	SIZE(compare, 32);
+}
+
+TEST(counts_layout)
+{
+	FIELD(counts, size, 0, 4);
+	FIELD(counts, flags, 4, 4);
+	FIELD(counts, watches, 8, 8);
+	FIELD(counts, unmapped, 16, 8);
+	FIELD(counts, cleared, 24, 8);
+	FIELD(counts, device, 32, 8);
+	FIELD(counts, protection, 40, 8);
+	FIELD(counts, gone, 48, 8);
+	FIELD(counts, other, 56, 8);
+	FIELD(counts, seals, 64, 8);
+	FIELD(counts, kept, 72, 8);
+	FIELD(counts, changed, 80, 8);
+	FIELD(counts, refused_watches, 88, 8);
+	FIELD(counts, refused_files, 96, 8);
+	FIELD(counts, refused_pages, 104, 8);
+	SIZE(counts, 112);
 }
 
 TEST_HARNESS_MAIN

@@ -128,6 +128,22 @@ static int attempt_watch(int nth, bool *reached, char *page)
 	return error;
 }
 
+static int attempt_seal(int nth, bool *reached, __attribute__((unused)) char *page)
+{
+	char *pages = map_pages(130);
+	struct client client;
+	int error;
+
+	open_ring(&client, 4);
+	add_watch(&client, pages, 130 * PAGE, 1, 0);
+	fail_nth(nth);
+	error = seal(&client, 1, 0);
+	*reached = injected();
+	must(seal(&client, 1, 0) == (error ? 0 : EEXIST));
+	close_client(&client);
+	return error;
+}
+
 static int attempt_async(int nth, bool *reached, __attribute__((unused)) char *page)
 {
 	int fd = open(DEVICE, O_RDONLY), error;
@@ -165,6 +181,7 @@ FAIL_EACH_STEP(first_mapping, 4)
 FAIL_EACH_STEP(setup, 6)
 FAIL_EACH_STEP(register, 1)
 FAIL_EACH_STEP(watch, 22)
+FAIL_EACH_STEP(seal, 4)
 FAIL_EACH_STEP(async, 1)
 
 static void fail_all(const char *probability)

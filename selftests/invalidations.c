@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Each operation on each kind of memory, with a real pin as the oracle: replaced pages are always
- * reported, and changes of protection on small pages are not.
+ * reported, and changes of protection on small pages are not. A recheck keeps a watch just if its
+ * pages stayed.
  */
 #include <linux/mempolicy.h>
 #include <linux/userfaultfd.h>
@@ -278,13 +279,43 @@ static bool is_sampled(const char *page)
 	return address(page) % (HUGE_PAGE / 64) == 0 || address(page) % HUGE_PAGE == PAGE;
 }
 
+/* Makes the memory, and returns the part to operate on. */
+static struct target prepare(const FIXTURE_VARIANT(case_of) * variant)
+{
+	struct memory aside;
+
+	create_memory(&aside, MEMORY_private, NULL, HUGE_PAGE);
+	create_memory(&memory, variant->kind, NULL, LENGTH);
+	fill_memory(&memory);
+	/* Keeps the fork itself from being reported, where the child is what matters. */
+	if (variant->verdict == REPLACED)
+		must(!madvise(memory.start, LENGTH, MADV_DONTFORK));
+	return part_of(&memory, HUGE_PAGE, HUGE_PAGE, aside.start);
+}
+
+static struct ummunotify_watch add_sealed(struct client *client, __u64 cookie, __u32 flags)
+{
+	struct ummunotify_watch watch = add_watch(client, memory.start, LENGTH, cookie, 0);
+
+	must(!seal(client, cookie, flags));
+	return watch;
+}
+
+/* A recheck's own faults can invalidate the watch once more. */
+static bool is_kept(struct client *client, struct ummunotify_watch *watch)
+{
+	for (int tries = 0; tries < 2 && !is_valid(client, watch); tries++)
+		recheck(client, watch);
+	return is_valid(client, watch);
+}
+
 TEST_F_TIMEOUT(case_of, pin, 300)
 {
 	struct ummunotify_event from_classic, from_ring, from_asking;
-	struct client classic, ring, asking;
-	struct ummunotify_watch watch;
+	struct ummunotify_watch watch, for_reading, for_writing;
+	struct client classic, ring, asking, sealed;
+	bool kept_for_reading, kept_for_writing;
 	struct target middle;
-	struct memory aside;
 	size_t replaced = 0;
 	__u32 also;
 	struct pins pins;
@@ -295,18 +326,15 @@ TEST_F_TIMEOUT(case_of, pin, 300)
 	open_ring(&ring, 4);
 	open_extended(&asking, 0, UMMUNOTIFY_SETUP_PROTECTION);
 	open_pins(&pins, 1);
-	create_memory(&aside, MEMORY_private, NULL, HUGE_PAGE);
-	create_memory(&memory, variant->kind, NULL, LENGTH);
-	middle = part_of(&memory, HUGE_PAGE, HUGE_PAGE, aside.start);
-	fill_memory(&memory);
-	/* Keeps the fork itself from being reported, where the child is what matters. */
-	if (variant->verdict == REPLACED)
-		ASSERT_EQ(0, madvise(memory.start, LENGTH, MADV_DONTFORK));
+	open_extended(&sealed, 0, UMMUNOTIFY_SETUP_PROTECTION);
+	middle = prepare(variant);
 	/* Nothing races here, so pin first: moving pages to pin them would be an invalidation. */
 	ASSERT_EQ(0, pin(&pins, 0, memory.start, LENGTH));
 	ASSERT_EQ(0, add_region(&classic, memory.start, LENGTH, 1));
 	watch = add_watch(&ring, memory.start, LENGTH, 1, 0);
 	add_watch(&asking, memory.start, LENGTH, 1, 0);
+	for_reading = add_sealed(&sealed, 1, 0);
+	for_writing = add_sealed(&sealed, 2, UMMUNOTIFY_SEAL_WRITE);
 
 	error = variant->operation(&middle);
 	if (error == EINVAL && needs(variant->operation))
@@ -318,11 +346,15 @@ TEST_F_TIMEOUT(case_of, pin, 300)
 	from_classic = only_event(&classic);
 	from_ring = only_event(&ring);
 	from_asking = only_event(&asking);
+	kept_for_reading = is_kept(&sealed, &for_reading);
+	kept_for_writing = is_kept(&sealed, &for_writing);
 	for (char *page = memory.start; page < memory.start + LENGTH; page += PAGE) {
 		if (!is_sampled(page) || !was_replaced(&pins, 0, page))
 			continue;
 		replaced++;
 		ASSERT_FALSE(valid);
+		ASSERT_FALSE(kept_for_writing);
+		ASSERT_FALSE(is_kept(&sealed, &for_reading));
 		ASSERT_TRUE(covers(from_classic, page));
 		ASSERT_TRUE(covers(from_ring, page));
 	}
@@ -335,6 +367,8 @@ TEST_F_TIMEOUT(case_of, pin, 300)
 	EXPECT_EQ(variant->verdict == REPLACED, replaced > 0);
 	/* Older kernels give one cause whenever they drop the entries of hugetlb pages. */
 	also = is_hugetlb() ? UNMAPPED : 0;
+	EXPECT_EQ(!replaced && !(from_ring.flags & also), kept_for_reading);
+	EXPECT_EQ(kept_for_reading, kept_for_writing);
 	switch (variant->verdict) {
 	case REPLACED:
 		EXPECT_NE(0, from_ring.flags & (variant->cause | also));
@@ -348,6 +382,31 @@ TEST_F_TIMEOUT(case_of, pin, 300)
 		EXPECT_EQ(variant->cause, from_asking.flags & UMMUNOTIFY_CAUSE_MASK);
 		break;
 	}
+}
+
+/* The oracle's write may copy a page that is held only for reading. That must be seen too. */
+TEST_F_TIMEOUT(case_of, read_only_hold, 300)
+{
+	struct target middle = prepare(variant);
+	const size_t length = 32 * PAGE;
+	struct ummunotify_watch watch;
+	struct client client;
+	struct pins pins;
+	int error;
+
+	open_ring(&client, 4);
+	open_pins(&pins, 1);
+	ASSERT_EQ(0, hold_for_reading(&pins, 0, middle.start, length));
+	watch = add_watch(&client, middle.start, length, 1, 0);
+	ASSERT_EQ(0, seal(&client, 1, 0));
+	error = variant->operation(&middle);
+	if (error == EINVAL && needs(variant->operation))
+		SKIP(return, "this kernel has no %s", needs(variant->operation));
+	ASSERT_EQ(0, error);
+
+	ASSERT_FALSE(is_kept(&client, &watch) && variant->verdict == REPLACED);
+	for (char *page = middle.start; page < middle.start + length; page += 5 * PAGE)
+		ASSERT_FALSE(was_replaced(&pins, 0, page) && is_kept(&client, &watch));
 }
 
 /*

@@ -9,12 +9,11 @@
 
 #include "lib/fixture.h"
 
-#define FEATURES_CALLED \
-	(UMMUNOTIFY_FEATURE_RING | UMMUNOTIFY_FEATURE_WATCH | UMMUNOTIFY_FEATURE_PROTECTION_CLEARS)
+#define FEATURES_CALLED (ALL_FEATURES | UMMUNOTIFY_FEATURE_PROTECTION_CLEARS)
 #define THREADS 4
 #define FILES 3
 /* The kinds of call from this one on are slow, and so are made less often. */
-#define QUICK_KINDS 9
+#define QUICK_KINDS 14
 #define ARENA_PAGES 64
 /* The module reads up to a page of an argument. */
 #define LARGEST_PAGE 65536
@@ -22,7 +21,7 @@
 static struct ummunotify_setup layout;
 static int files[FILES];
 static char *arena;
-static long successes[12];
+static long successes[17];
 
 static uint64_t below(uint64_t *seed, uint64_t bound)
 {
@@ -78,6 +77,34 @@ static long random_batch(uint64_t *seed, int fd, bool watch)
 	return ioctl(fd, watch ? UMMUNOTIFY_WATCH : UMMUNOTIFY_UNWATCH, some_pointer(seed, &batch));
 }
 
+/* Mostly about one of a few watches, which it first tries to make and to seal. */
+static long random_recheck(uint64_t *seed, int fd, unsigned long command)
+{
+	const __u64 cookie = below(seed, 8), start = address(arena) + cookie * 4 * PAGE;
+	struct ummunotify_watch watch = { .start = start, .end = start + 5 * PAGE, .cookie = cookie };
+	struct { struct ummunotify_rewatch known; char excess[LARGEST_PAGE]; } call;
+	struct client client = { .fd = fd };
+	size_t size = sizeof(call.known);
+
+	if (!below(seed, 4))
+		remove_region(&client, cookie);
+	watch_batch(&client, &watch, 1, NULL);
+	if (command != UMMUNOTIFY_SEAL && command != UMMUNOTIFY_REWATCH)
+		seal(&client, cookie, below(seed, 2));
+	memset(&call, 0, sizeof(call.known) + PAGE);
+	/* Each of these structures is the start of that one, but for its outputs. */
+	if (command == UMMUNOTIFY_COMPARE || command == UMMUNOTIFY_REWATCH) {
+		call.known.start = mostly(seed, start + below(seed, PAGE));
+		call.known.end = mostly(seed, start + below(seed, 6 * PAGE));
+	} else if (command == UMMUNOTIFY_COUNTS) {
+		size = sizeof(struct ummunotify_counts);
+	}
+	call.known.size = mostly(seed, size);
+	call.known.flags = mostly(seed, 0);
+	call.known.cookie = mostly(seed, cookie);
+	return ioctl(fd, command, some_pointer(seed, &call));
+}
+
 static long random_mapping(uint64_t *seed, int fd)
 {
 	const __u64 areas[][2] = {
@@ -97,6 +124,7 @@ static long random_mapping(uint64_t *seed, int fd)
 		return -1;
 	for (int i = 0; (rights & PROT_WRITE) && i < 4; i++) {
 		words[i % 2] = mostly(seed, words[i % 2] + below(seed, 4));
+		words[2] = below(seed, 200);
 		discard(arena + below(seed, ARENA_PAGES) * PAGE, PAGE);
 	}
 	return munmap(words, size);
@@ -118,6 +146,8 @@ static long crowd(uint64_t *seed, int fd)
 		cookies[i] = first + i;
 	}
 	error = watch_batch(&client, entries, count, &done);
+	for (size_t i = 0; i < done; i += 8)
+		seal(&client, cookies[i], 0);
 	for (int left = below(seed, 40); left && !error; left--)
 		discard(arena + below(seed, 3) * PAGE, PAGE);
 	unwatch_batch(&client, cookies, done, NULL);
@@ -200,12 +230,12 @@ static long random_call(uint64_t *seed, int kind)
 		return ioctl(fd, UMMUNOTIFY_UNREGISTER_REGION, pointer);
 	case 2:
 		argument.setup.size = mostly(seed, sizeof(argument.setup));
-		argument.setup.flags = mostly(seed, below(seed, 2));
+		argument.setup.flags = mostly(seed, below(seed, 32) & 0x11);
 		argument.setup.ring_slots = mostly(seed, 1 << below(seed, 5));
 		return ioctl(fd,
 			     below(seed, 2) ? UMMUNOTIFY_SETUP :
 					      _IOC(below(seed, 4), UMMUNOTIFY_MAGIC,
-						   below(seed, 10), below(seed, 2) * 4),
+						   below(seed, 15), below(seed, 2) * 4),
 			     pointer);
 	case 3:
 	case 4:
@@ -216,11 +246,13 @@ static long random_call(uint64_t *seed, int kind)
 		return random_mapping(seed, fd);
 	case 7:
 		return random_change(seed);
-	case 9:
+	case 9 ... 13:
+		return random_recheck(seed, fd, UMMUNOTIFY_SEAL + kind - 9);
+	case 14:
 		return crowd(seed, fd);
-	case 10:
+	case 15:
 		return in_a_child(seed, fd);
-	case 11:
+	case 16:
 		return fdinfo(&(struct client){ .fd = fd }, "visits");
 	default:
 		if (!below(seed, 30))
@@ -233,7 +265,8 @@ static bool is_documented(int error, bool from_mmap)
 {
 	switch (error) {
 	case E2BIG: case EACCES: case EAGAIN: case EBADF: case EBUSY: case EEXIST:
-	case EFAULT: case EINVAL: case ENOENT: case ENOTTY: case ENXIO:
+	case EFAULT: case EINVAL: case ENODATA: case ENOENT: case ENOSPC:
+	case ENOTTY: case ENXIO: case ESTALE:
 		return true;
 	default:
 		/* mmap() itself refuses absurd lengths and offsets. */

@@ -21,6 +21,7 @@ static void open_for(struct client *client, unsigned long command)
 
 CLIENT_FIXTURE(sized, open_for(CLIENT, variant->command))
 FIXTURE_VARIANT_ADD(sized, query) { UMMUNOTIFY_QUERY, 56, 0 };
+FIXTURE_VARIANT_ADD(sized, counts) { UMMUNOTIFY_COUNTS, 112, 0 };
 FIXTURE_VARIANT_ADD(sized, setup) { UMMUNOTIFY_SETUP, 64, 0 };
 FIXTURE_VARIANT_ADD(sized, watch) { UMMUNOTIFY_WATCH, 32, sizeof(struct ummunotify_watch) };
 FIXTURE_VARIANT_ADD(sized, unwatch) { UMMUNOTIFY_UNWATCH, 32, sizeof(__u64) };

@@ -2,7 +2,7 @@
 /*
  * Threads watch, pin and replace the same few regions at random, while the kernel swaps, splits,
  * collapses, merges, compacts and migrates them. Whenever a pin differs from its address and no
- * replacing call is in flight, the watch must already say so.
+ * replacing call is in flight, the watch must already say so, even if it was rechecked meanwhile.
  */
 #include <linux/mempolicy.h>
 #include <sys/syscall.h>
@@ -47,7 +47,7 @@ static struct region {
 	bool resting;
 } regions[ARRAY_SIZE(kinds)];
 
-enum route { CLASSIC_READ, MAPPED_RING, RING_BY_READ, STATUS_WORDS, ROUTES };
+enum route { CLASSIC_READ, MAPPED_RING, RING_BY_READ, STATUS_WORDS, RECHECKS, ROUTES };
 
 struct slot {
 	struct region *region;	/* or NULL while nothing is pinned */
@@ -66,7 +66,7 @@ struct worker {
 	struct pins pins;
 	struct slot slots[SLOTS];
 	__u64 seen, renewals;
-	long replacements, intact, missed;
+	long replacements, intact, missed, kept;
 };
 
 static bool stopping;
@@ -112,15 +112,23 @@ static void renew(struct worker *worker, size_t index)
 	struct slot *slot = &worker->slots[index];
 	struct region *region = some_region(&worker->seed);
 	__u64 cookie = ++worker->renewals * SLOTS + index;
+	struct ummunotify_watch before = slot->watch;
+	bool reuses = worker->route == STATUS_WORDS && before.cookie && below(&worker->seed, 4);
 
-	if (slot->watch.cookie)
+	/* Leaves room for the cookies of the watches that take its place. */
+	if (worker->route == STATUS_WORDS)
+		cookie <<= 16;
+	if (before.cookie && !reuses)
 		must(!remove_region(&worker->client, slot->watch.cookie));
 	*slot = (struct slot){
 		.start = region->memory.start + below(&worker->seed, BUSY_PAGES) * PAGE,
 		.pages = below(&worker->seed, 4) ? 1 : 2 + below(&worker->seed, 3),
-		.watch.cookie = cookie,
+		.watch.cookie = reuses ? before.cookie : cookie,
 	};
-	if (worker->route == CLASSIC_READ)
+	if (reuses)
+		must(!rewatch(&worker->client, &slot->watch, slot->start, slot->pages * PAGE,
+			      UMMUNOTIFY_WATCH_ONESHOT));
+	else if (worker->route == CLASSIC_READ)
 		must(!add_region(&worker->client, slot->start, slot->pages * PAGE, cookie));
 	else
 		slot->watch =
@@ -129,6 +137,19 @@ static void renew(struct worker *worker, size_t index)
 	/* This fails if another thread has the region unmapped or truncated just now. */
 	if (!load(region->resting) && !pin(&worker->pins, index, slot->start, slot->pages * PAGE))
 		slot->region = region;
+	if (slot->region && worker->route == RECHECKS)
+		seal(&worker->client, cookie, below(&worker->seed, 2) * UMMUNOTIFY_SEAL_WRITE);
+}
+
+/* This runs whether or not a call is in flight. Returns false if the watch is lost for good. */
+static bool try_to_keep(struct worker *worker, struct slot *slot)
+{
+	if (is_valid(&worker->client, &slot->watch))
+		return true;
+	if (recheck(&worker->client, &slot->watch))
+		return false;
+	increment(worker->kept);
+	return true;
 }
 
 /* As a real client would, looks for events only if the counter has moved. */
@@ -154,6 +175,7 @@ static void catch_up(struct worker *worker)
 static bool check(struct worker *worker, size_t index)
 {
 	struct slot *slot = &worker->slots[index];
+	bool may_be_kept = worker->route == RECHECKS && try_to_keep(worker, slot);
 	unsigned long calls = load(slot->region->calls);
 	unsigned int replaced = 0;
 
@@ -163,10 +185,10 @@ static bool check(struct worker *worker, size_t index)
 	for (size_t page = 0; page < slot->pages; page++)
 		replaced |= was_replaced(&worker->pins, index,
 					 slot->start + page * PAGE + 8 * worker->route) << page;
-	if (worker->route != STATUS_WORDS)
+	if (worker->route < STATUS_WORDS)
 		catch_up(worker);
-	else if (!is_valid(&worker->client, &slot->watch))
-		slot->reported = ~0U;
+	else
+		slot->reported = is_valid(&worker->client, &slot->watch) ? 0 : ~0U;
 	if (load(slot->region->calls) != calls)
 		return true;
 
@@ -179,7 +201,7 @@ static bool check(struct worker *worker, size_t index)
 		increment(worker->replacements);
 	else if (!slot->reported)
 		increment(worker->intact);
-	return !replaced && !slot->reported;
+	return !replaced && (!slot->reported || may_be_kept);
 }
 
 static void *work(void *argument)
@@ -302,7 +324,7 @@ static bool all_saw_enough(struct worker *workers)
 	for (struct worker *worker = workers; worker < workers + ROUTES; worker++)
 		if (load(worker->replacements) < ENOUGH || load(worker->intact) < ENOUGH)
 			return false;
-	return true;
+	return load(workers[RECHECKS].kept) >= ENOUGH;
 }
 
 static void start_worker(struct worker *worker, enum route route, uint64_t seed)
@@ -366,6 +388,8 @@ TEST_F_TIMEOUT(stress, no_replacement_is_missed, 100000)
 		EXPECT_LE(ENOUGH, worker->intact);
 		replacements += worker->replacements;
 	}
+	TH_LOG("%ld watches kept by a recheck", workers[RECHECKS].kept);
+	EXPECT_LE(ENOUGH, workers[RECHECKS].kept);
 	EXPECT_TRUE(all_activities_seen());
 	for_each_activity(activity)
 		TH_LOG("%lld %s", activity->most, activity->name);

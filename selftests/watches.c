@@ -219,9 +219,8 @@ TEST(query_tells_what_is_supported)
 	open_classic(&client);
 	reply = query(&client);
 	/* invalidations.c holds the remaining bit against what the kernel does. */
-	EXPECT_EQ(UMMUNOTIFY_FEATURE_RING | UMMUNOTIFY_FEATURE_WATCH,
-		  reply.features & ~(__u64)UMMUNOTIFY_FEATURE_PROTECTION_CLEARS);
-	EXPECT_EQ(UMMUNOTIFY_SETUP_PROTECTION, reply.setup_flags);
+	EXPECT_EQ(ALL_FEATURES, reply.features & ~(__u64)UMMUNOTIFY_FEATURE_PROTECTION_CLEARS);
+	EXPECT_EQ(UMMUNOTIFY_SETUP_PROTECTION | UMMUNOTIFY_SETUP_RETIRING, reply.setup_flags);
 	EXPECT_EQ(UMMUNOTIFY_WATCH_ONESHOT, reply.watch_flags);
 	EXPECT_EQ(65536, reply.max_ring_slots);
 	EXPECT_EQ(4194304, reply.max_file_watches);

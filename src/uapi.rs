@@ -23,12 +23,22 @@ pub const UMMUNOTIFY_QUERY: u32 = 21764;
 pub const UMMUNOTIFY_SETUP: u32 = 21765;
 pub const UMMUNOTIFY_WATCH: u32 = 21766;
 pub const UMMUNOTIFY_UNWATCH: u32 = 21767;
+pub const UMMUNOTIFY_SEAL: u32 = 21768;
+pub const UMMUNOTIFY_RECHECK: u32 = 21769;
+pub const UMMUNOTIFY_COMPARE: u32 = 21770;
+pub const UMMUNOTIFY_COUNTS: u32 = 21771;
+pub const UMMUNOTIFY_REWATCH: u32 = 21772;
 pub const UMMUNOTIFY_FEATURE_RING: u32 = 1;
 pub const UMMUNOTIFY_FEATURE_WATCH: u32 = 2;
 pub const UMMUNOTIFY_FEATURE_PROTECTION_CLEARS: u32 = 4;
+pub const UMMUNOTIFY_FEATURE_RECHECK: u32 = 8;
+pub const UMMUNOTIFY_FEATURE_REWATCH: u32 = 16;
+pub const UMMUNOTIFY_FEATURE_COUNTS: u32 = 32;
 pub const UMMUNOTIFY_SETUP_PROTECTION: u32 = 1;
+pub const UMMUNOTIFY_SETUP_RETIRING: u32 = 16;
 pub const UMMUNOTIFY_RING_BACKLOG: u32 = 1;
 pub const UMMUNOTIFY_WATCH_ONESHOT: u32 = 1;
+pub const UMMUNOTIFY_SEAL_WRITE: u32 = 1;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct ummunotify_event {
@@ -90,6 +100,13 @@ pub struct ummunotify_consumer {
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
+pub struct ummunotify_retiring_consumer {
+    pub claim: u64,
+    pub tail: u64,
+    pub retired: u64,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
 pub struct ummunotify_watch {
     pub start: u64,
     pub end: u64,
@@ -108,4 +125,59 @@ pub struct ummunotify_batch {
     pub count: u32,
     pub done: u32,
     pub reserved: u32,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct ummunotify_rewatch {
+    pub size: u32,
+    pub flags: u32,
+    pub cookie: u64,
+    pub start: u64,
+    pub end: u64,
+    pub token: u64,
+    pub status_index: u32,
+    pub reserved: u32,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct ummunotify_seal {
+    pub size: u32,
+    pub flags: u32,
+    pub cookie: u64,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct ummunotify_recheck {
+    pub size: u32,
+    pub flags: u32,
+    pub cookie: u64,
+    pub token: u64,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct ummunotify_compare {
+    pub size: u32,
+    pub flags: u32,
+    pub cookie: u64,
+    pub start: u64,
+    pub end: u64,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct ummunotify_counts {
+    pub size: u32,
+    pub flags: u32,
+    pub watches: u64,
+    pub unmapped: u64,
+    pub cleared: u64,
+    pub device: u64,
+    pub protection: u64,
+    pub gone: u64,
+    pub other: u64,
+    pub seals: u64,
+    pub kept: u64,
+    pub changed: u64,
+    pub refused_watches: u64,
+    pub refused_files: u64,
+    pub refused_pages: u64,
 }

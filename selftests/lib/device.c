@@ -157,6 +157,55 @@ bool is_valid(const struct client *client, const struct ummunotify_watch *watch)
 	return load(client->status[watch->status_index], ACQUIRE) == watch->token;
 }
 
+int rewatch(struct client *client, struct ummunotify_watch *watch, const void *start, size_t length,
+	    __u32 flags)
+{
+	struct ummunotify_rewatch call = {
+		.size = sizeof(call),
+		.flags = flags,
+		.cookie = watch->cookie,
+		.start = address(start),
+		.end = address(start) + length,
+	};
+
+	if (ioctl(client->fd, UMMUNOTIFY_REWATCH, &call))
+		return errno;
+	*watch = (struct ummunotify_watch){ call.start, call.end, call.cookie + 1, flags,
+					    call.status_index, call.token };
+	return 0;
+}
+
+void retire(struct client *client, __u64 cookie)
+{
+	store(((struct ummunotify_retiring_consumer *)client->consumer)->retired, cookie, RELAXED);
+}
+
+int seal(struct client *client, __u64 cookie, __u32 flags)
+{
+	struct ummunotify_seal call = { sizeof(call), flags, cookie };
+
+	return error_of(ioctl(client->fd, UMMUNOTIFY_SEAL, &call));
+}
+
+int recheck(struct client *client, struct ummunotify_watch *watch)
+{
+	struct ummunotify_recheck call = { .size = sizeof(call), .cookie = watch->cookie };
+
+	if (ioctl(client->fd, UMMUNOTIFY_RECHECK, &call))
+		return errno;
+	watch->token = call.token;
+	return 0;
+}
+
+int compare(struct client *client, __u64 cookie, const void *start, size_t length)
+{
+	struct ummunotify_compare call = {
+		sizeof(call), 0, cookie, address(start), address(start) + length
+	};
+
+	return error_of(ioctl(client->fd, UMMUNOTIFY_COMPARE, &call));
+}
+
 __u64 counter(const struct client *client)
 {
 	return load(*client->counter, ACQUIRE);
@@ -184,6 +233,14 @@ struct ummunotify_query query(const struct client *client)
 	struct ummunotify_query reply = { .size = sizeof(reply) };
 
 	must(!ioctl(client->fd, UMMUNOTIFY_QUERY, &reply));
+	return reply;
+}
+
+struct ummunotify_counts counts(const struct client *client)
+{
+	struct ummunotify_counts reply = { .size = sizeof(reply) };
+
+	must(!ioctl(client->fd, UMMUNOTIFY_COUNTS, &reply));
 	return reply;
 }
 

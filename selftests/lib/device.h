@@ -16,6 +16,9 @@
 #define UNMAPPED UMMUNOTIFY_CAUSE_UNMAPPED
 #define CLEARED UMMUNOTIFY_CAUSE_CLEARED
 #define PROTECTION UMMUNOTIFY_CAUSE_PROTECTION
+#define ALL_FEATURES \
+	(UMMUNOTIFY_FEATURE_RING | UMMUNOTIFY_FEATURE_WATCH | UMMUNOTIFY_FEATURE_RECHECK | \
+	 UMMUNOTIFY_FEATURE_REWATCH | UMMUNOTIFY_FEATURE_COUNTS)
 
 struct client {
 	int fd;
@@ -51,10 +54,22 @@ struct ummunotify_watch add_watch(struct client *client, const void *start, size
 void remove_watch(struct client *client, __u64 cookie);
 bool is_valid(const struct client *client, const struct ummunotify_watch *watch);
 
+/* Makes `watch` describe the one that takes its place. */
+int rewatch(struct client *client, struct ummunotify_watch *watch, const void *start, size_t length,
+	    __u32 flags);
+/* For a file that was set up with RETIRING. */
+void retire(struct client *client, __u64 cookie);
+
+int seal(struct client *client, __u64 cookie, __u32 flags);
+/* Gives `watch` its new token. */
+int recheck(struct client *client, struct ummunotify_watch *watch);
+int compare(struct client *client, __u64 cookie, const void *start, size_t length);
+
 __u64 counter(const struct client *client);
 short poll_now(const struct client *client);
 long long fdinfo(const struct client *client, const char *field);
 struct ummunotify_query query(const struct client *client);
+struct ummunotify_counts counts(const struct client *client);
 /* Whether a change of protection can replace a pinned page here, and so counts as CLEARED. */
 bool protection_clears(const struct client *client);
 

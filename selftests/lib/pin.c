@@ -88,6 +88,12 @@ int pin(struct pins *pins, unsigned int slot, void *start, size_t length)
 	return error == EOPNOTSUPP ? splice_pages(spliced, buffer) : error;
 }
 
+int hold_for_reading(struct pins *pins, unsigned int slot, void *start, size_t length)
+{
+	must(!pins->spliced[slot].length);
+	return splice_pages(&pins->spliced[slot], (struct iovec){ start, length });
+}
+
 long submit(struct pins *pins, unsigned int results)
 {
 	++*(__u32 *)(pins->queues + pins->layout.sq_off.tail);

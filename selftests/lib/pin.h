@@ -35,6 +35,8 @@ void open_pins(struct pins *pins, unsigned int slots);
 long submit(struct pins *pins, unsigned int results);
 /* Replaces the slot's pin. Returns 0 or an errno. */
 int pin(struct pins *pins, unsigned int slot, void *start, size_t length);
+/* Holds pages for reading, by the pipe. Those of a private mapping stay copy-on-write. */
+int hold_for_reading(struct pins *pins, unsigned int slot, void *start, size_t length);
 /* Overwrites the word, which must lie in the slot's pin. An unwritable word was replaced. */
 bool was_replaced(struct pins *pins, unsigned int slot, void *word);
 /* Stores a word, unless that faults. */

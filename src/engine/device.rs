@@ -3,14 +3,14 @@
 //! What the files of all users have in common.
 
 use super::{
-    limits::{Limits, Quotas},
+    limits::{set_defaults, Quotas},
     monitor::Monitor,
     registry::{Member, Registry},
 };
 use crate::os::{
-    await_callbacks,
-    error::{Result, EINTR, ERESTARTNOINTR},
-    interface::{MappingLock, Opener, Payer, SpaceId},
+    admin, await_callbacks,
+    error::{Result, EINTR, EMFILE, ERESTARTNOINTR},
+    interface::{MappingLock, Opener, Payer, Resource, SpaceId},
     lock_class, Arc, Notifier,
 };
 
@@ -19,7 +19,6 @@ use crate::os::{
 const SPARE_NOTIFIERS: u64 = 64;
 
 pub(crate) struct Device {
-    pub(super) limits: Limits,
     users: Arc<Registry<Quotas>>,
     spaces: Arc<Registry<Notifier<Monitor>>>,
     /// Each monitor is a member under the user who attached it, until it has been freed.
@@ -27,10 +26,9 @@ pub(crate) struct Device {
 }
 
 impl Device {
-    /// A limit of zero stands for the default.
-    pub(crate) fn new(limits: Limits) -> Result<Arc<Self>> {
+    pub(crate) fn new() -> Result<Arc<Self>> {
+        set_defaults();
         let device = Self {
-            limits: limits.or_defaults(),
             users: Registry::new(lock_class!(c"Device::users"))?,
             spaces: Registry::new(lock_class!(c"Device::spaces"))?,
             monitors: Registry::new(lock_class!(c"Device::monitors"))?,
@@ -46,8 +44,12 @@ impl Device {
             0 => opener.user,
             maker => maker,
         };
-        let quotas = || Ok(Quotas::new(self.limits));
-        Member::join(&self.users, user.into(), self.limits.files, quotas)
+        let most = admin::limit(Resource::Files);
+        let joined = Member::join(&self.users, user.into(), most, || Ok(Quotas::new()));
+        if matches!(joined, Err(EMFILE)) {
+            admin::note_refusal(Resource::Files);
+        }
+        joined
     }
 
     /// The one monitor of `space`, which is the caller's. Attaching it takes all of the caller's
@@ -71,7 +73,8 @@ impl Device {
 
     /// Keeps a loop of `open` and `close` from piling up notifiers.
     pub(super) fn limit_lingering(&self, user: &Member<Quotas>) {
-        if self.monitors.members(user.key()) > self.limits.files.saturating_add(SPARE_NOTIFIERS) {
+        let most = admin::limit(Resource::Files).saturating_add(SPARE_NOTIFIERS);
+        if self.monitors.members(user.key()) > most {
             await_callbacks();
         }
     }

@@ -4,11 +4,12 @@
 
 use core::mem::ManuallyDrop;
 
-use super::{limits::Quota, queue::Queue, tables::Tables, walk::STEP, watch::Watch};
+use super::{limits::Quota, queue::Queue, seals::Seal, tables::Tables, walk::STEP, watch::Watch};
 use crate::{
     os::{
         error::{Result, ENOENT, ENOSPC},
         index::Item,
+        map::Map,
         Arc, SetOnce,
     },
     protocol::event::Span,
@@ -23,6 +24,8 @@ pub(super) struct Handful<'a> {
     /// Those from `len` on are empty, so `drop` need not look at them.
     items: ManuallyDrop<[Option<Item<Watch>>; STEP]>,
     len: usize,
+    /// Those of watches that were taken from a queue.
+    seals: Map<Seal>,
     quota: &'a Quota,
     /// Empty until `SETUP`, which may come while a caller is already removing watches.
     tables: &'a SetOnce<Arc<Tables>>,
@@ -34,6 +37,7 @@ impl<'a> Handful<'a> {
         Self {
             items: ManuallyDrop::new([const { None }; STEP]),
             len: 0,
+            seals: Map::new(),
             quota,
             tables,
         }
@@ -68,6 +72,10 @@ impl<'a> Handful<'a> {
         let room = self.items.get_mut(self.len).ok_or(ENOSPC)?;
         *room = Some(queue.remove(cookie).ok_or(ENOENT)?);
         self.len += 1;
+        if let Some(seal) = queue.outbox().seals.remove(cookie) {
+            // A handful is filled in one hold of the lock, so its cookies differ.
+            let _ = self.seals.insert(seal);
+        }
         Ok(())
     }
 }

@@ -4,7 +4,9 @@
 
 use crate::{
     os::{
+        admin,
         error::{Result, ENOSPC},
+        interface::Resource,
         total_ram_pages, Arc, Word64, PAGE_SIZE,
     },
     protocol::words::Word,
@@ -13,46 +15,46 @@ use crate::{
 /// An upper bound on what a watch costs, with its status word and the allocator's overhead.
 const WATCH_COST: u64 = 160;
 
-#[derive(Clone, Copy)]
-pub(crate) struct Limits {
-    pub(crate) watches: u64,
-    pub(crate) files: u64,
-    pub(crate) pages: u64,
+pub(super) fn set_defaults() {
+    let ram_pages = total_ram_pages();
+    let watches = ram_pages / 8 * PAGE_SIZE as u64 / WATCH_COST;
+    admin::set_default_limit(Resource::Watches, watches);
+    admin::set_default_limit(Resource::Files, 4096);
+    admin::set_default_limit(Resource::Pages, ram_pages / 16);
 }
 
-impl Limits {
-    /// Replaces each zero by its default.
-    pub(super) fn or_defaults(self) -> Self {
-        let or = |value, default| if value == 0 { default } else { value };
-        let ram_pages = total_ram_pages();
-        Self {
-            watches: or(self.watches, ram_pages / 8 * PAGE_SIZE as u64 / WATCH_COST),
-            files: or(self.files, 4096),
-            pages: or(self.pages, ram_pages / 16),
-        }
-    }
+/// How much of one resource a user holds. That is over the limit if an admin has lowered it.
+pub(super) struct Quota {
+    held: Word64,
+    resource: Resource,
 }
-
-/// How much of one resource a user has left.
-pub(super) struct Quota(Word64);
 
 impl Quota {
+    fn new(resource: Resource) -> Self {
+        let held = Word64::new(0);
+        Self { held, resource }
+    }
+
     /// Takes `amount` for what `allocate` makes. Fails with `ENOSPC` if too little is left.
     #[inline]
     pub(super) fn pay<T>(&self, amount: usize, allocate: impl FnOnce() -> Result<T>) -> Result<T> {
-        let mut left = self.0.load();
-        loop {
-            let rest = left.checked_sub(amount as u64).ok_or(ENOSPC)?;
-            match self.0.exchange_if(left, rest) {
+        let (limit, mut held) = (admin::limit(self.resource), self.held.load());
+        while let Some(more) = held
+            .checked_add(amount as u64)
+            .filter(|more| *more <= limit)
+        {
+            match self.held.exchange_if(held, more) {
                 Ok(()) => return allocate().inspect_err(|_| self.give(amount)),
-                Err(current) => left = current,
+                Err(current) => held = current,
             }
         }
+        admin::note_refusal(self.resource);
+        Err(ENOSPC)
     }
 
     /// Only for what has been freed.
     pub(super) fn give(&self, amount: usize) {
-        self.0.fetch_add(amount as u64);
+        self.held.fetch_add((amount as u64).wrapping_neg());
     }
 }
 
@@ -63,10 +65,10 @@ pub(super) struct Quotas {
 }
 
 impl Quotas {
-    pub(super) fn new(limits: Limits) -> Self {
+    pub(super) fn new() -> Self {
         Self {
-            watches: Quota(Word64::new(limits.watches)),
-            pages: Quota(Word64::new(limits.pages)),
+            watches: Quota::new(Resource::Watches),
+            pages: Quota::new(Resource::Pages),
         }
     }
 }

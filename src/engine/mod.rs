@@ -8,13 +8,16 @@
 mod attachment;
 pub(crate) mod device;
 mod handful;
-pub(crate) mod limits;
+mod limits;
 pub(crate) mod monitor;
 pub(crate) mod outbox;
+mod page_list;
 pub(crate) mod queue;
 mod recording;
 mod registry;
 pub(crate) mod ring_pages;
+mod sealing;
+mod seals;
 pub(crate) mod status_table;
 pub(crate) mod tables;
 pub(crate) mod walk;

@@ -2,13 +2,14 @@
 
 //! The means by which one file tells its reader: the ring, the counter and the wake-up.
 
-use super::{tables::Tables, watch::Watch};
+use super::{seals::Seals, tables::Tables, watch::Watch};
 use crate::{
     os::{index::Lane, shared::Shared, Arc, Array, Waiters, Word64},
     protocol::{
         counter::Counter,
         event::{Cause, Event},
-        ring,
+        ring::{self, Memory},
+        words::Word,
     },
 };
 
@@ -23,7 +24,7 @@ pub(super) const IGNORES_PROTECTION: Lane = Lane::First;
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Tally {
     /// Those that told the reader something new.
-    by_cause: [u64; 6],
+    by_cause: [u64; Cause::COUNT],
     /// Those of them that widened an event.
     pub(crate) merges: u64,
     /// How often a walk came to a watch, with news or without.
@@ -31,16 +32,12 @@ pub(crate) struct Tally {
 }
 
 impl Tally {
-    fn index(cause: Cause) -> usize {
-        (cause as u8 / Cause::Unmapped as u8).ilog2() as usize
-    }
-
     pub(crate) fn caused_by(&self, cause: Cause) -> u64 {
-        self.by_cause.get(Self::index(cause)).copied().unwrap_or(0)
+        self.by_cause.get(cause.index()).copied().unwrap_or(0)
     }
 
     pub(super) fn add(&mut self, cause: Cause) {
-        if let Some(count) = self.by_cause.get_mut(Self::index(cause)) {
+        if let Some(count) = self.by_cause.get_mut(cause.index()) {
             *count += 1;
         }
     }
@@ -61,6 +58,9 @@ pub(super) struct Outbox {
     pub(super) lane: Lane,
     pub(super) news: News,
     pub(super) tally: Tally,
+    pub(super) seals: Seals,
+    /// The consumer's page may name a retired watch.
+    pub(super) may_retire: bool,
     /// The address space has gone.
     pub(super) dead: bool,
     counter_page: Arc<Shared<Word64>>,
@@ -75,6 +75,8 @@ impl Outbox {
             lane: IGNORES_PROTECTION,
             news: News::None,
             tally: Tally::default(),
+            seals: Seals::new(),
+            may_retire: false,
             dead: false,
             counter_page,
             waiters,
@@ -84,6 +86,13 @@ impl Outbox {
     pub(super) fn status_word(&self, watch: &Watch) -> Option<&Word64> {
         let tables = self.ring.as_ref()?.memory();
         tables.status.word(watch.status_slot()?)
+    }
+
+    /// The cookie of the watch that the reader has done with, or 0. It can be any number.
+    #[inline]
+    pub(super) fn retired(&self) -> u64 {
+        let ring = self.ring.as_ref().filter(|_| self.may_retire);
+        ring.map_or(0, |ring| ring.memory().consumer().retired.load())
     }
 
     /// Comes last, after the records and the backlog flag that it stands for.

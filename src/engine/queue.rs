@@ -7,12 +7,13 @@
 use super::{
     outbox::{Outbox, Ring},
     recording::hold_on_backlog,
-    watch::{Pending, Watch, MAX_FILE_WATCHES},
+    watch::{Pending, Request, Watch, MAX_FILE_WATCHES},
 };
 use crate::{
     os::{
-        error::{Result, EBUSY, EEXIST, EINVAL, ENOSPC},
-        index::{Group, Item, Lane},
+        admin,
+        error::{Result, EBUSY, EEXIST, EINVAL, ENOENT, ENOSPC},
+        index::{Entry, Group, Item, Lane},
     },
     protocol::{
         event::{Event, Kind},
@@ -56,13 +57,24 @@ impl Queue<'_> {
             *item = Some(refused);
             EEXIST
         })?;
-        let (outbox, watch) = entry.values();
-        if let Some(word) = outbox.status_word(watch) {
-            status::validate(word, watch.token);
-        }
-        let lane = outbox.lane;
-        entry.arm(lane);
+        go_live(&mut entry);
         Ok(())
+    }
+
+    /// Makes a new watch of the one with the request's cookie, under the next cookie. Returns the
+    /// status slot, which they share.
+    #[inline]
+    pub(super) fn renew(&mut self, request: Request, token: u64) -> Result<u32> {
+        let mut entry = self.0.get(request.cookie).ok_or(ENOENT)?;
+        let (outbox, watch) = entry.values();
+        let slot = watch.status_slot();
+        let slot = slot.filter(|_| outbox.seals.get(request.cookie).is_none());
+        let slot = slot.ok_or(EINVAL)?;
+        entry.renew(request.span)?;
+        *entry.values().1 = Watch::new(request.kind, token, slot);
+        go_live(&mut entry);
+        self.show_backlog();
+        Ok(slot)
     }
 
     /// Removes a watch and its backlog entry. The caller frees it after unlocking.
@@ -192,6 +204,11 @@ impl Queue<'_> {
         self.0.len()
     }
 
+    pub(super) fn has_retired_watch(&mut self) -> bool {
+        let cookie = self.outbox().retired();
+        cookie != 0 && self.0.get(cookie).is_some()
+    }
+
     pub(super) fn backlog(&self) -> usize {
         self.0.queued()
     }
@@ -206,4 +223,15 @@ impl Queue<'_> {
             ring.set_backlog(waiting);
         }
     }
+}
+
+#[inline(always)]
+fn go_live(entry: &mut Entry<'_, Outbox, Watch>) {
+    let (outbox, watch) = entry.values();
+    if let Some(word) = outbox.status_word(watch) {
+        status::validate(word, watch.token);
+    }
+    let lane = outbox.lane;
+    entry.arm(lane);
+    admin::note_watch(entry.key(), entry.span());
 }

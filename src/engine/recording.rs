@@ -11,7 +11,7 @@ use super::{
     watch::{Pending, Watch},
 };
 use crate::{
-    os::index::Entry,
+    os::{admin, index::Entry},
     protocol::{
         event::{Cause, Event, Kind, Report, Span},
         ring::Merge,
@@ -39,13 +39,23 @@ pub(super) fn record(
     cause: Cause,
     wear: u8,
 ) -> bool {
-    let watched = entry.span();
+    let (cookie, watched) = (entry.key(), entry.span());
     let (outbox, watch) = entry.values();
     if let Some(word) = outbox.status_word(watch) {
         status::invalidate(word);
     }
+    if outbox.retired() == cookie && cookie != 0 {
+        disarm(entry);
+        return false;
+    }
     let kind = watch.kind();
     let report = Report::new(kind, watched, changed, cause);
+    if kind == Kind::Sealed {
+        outbox.seals.doubt(cookie, report.hint());
+        if !cause.may_be_needless() {
+            watch.set_kind(Kind::Extended);
+        }
+    }
     let mut outcome = deliver(entry, report);
 
     let (_, watch) = entry.values();
@@ -64,6 +74,7 @@ pub(super) fn record(
             _ => report,
         };
         hold_on_backlog(entry, unread.widened(kind, watched));
+        disarm(entry);
         outcome = Outcome::Merged;
     }
 
@@ -72,6 +83,7 @@ pub(super) fn record(
     tally.merges += u64::from(outcome == Outcome::Merged);
     if outcome != Outcome::Nothing {
         tally.add(cause);
+        admin::note_invalidation(cookie, report.hint(), cause);
     }
     outcome != Outcome::Nothing
 }
@@ -116,7 +128,17 @@ pub(super) fn hold_on_backlog(entry: &mut Entry<'_, Outbox, Watch>, report: Repo
     entry.values().1.pending = Pending::Backlog(report);
     entry.enqueue();
     // Further invalidations would tell the reader nothing, so spare them the visit.
-    if report.condemns(entry.span()) {
+    if report.condemns(entry.span()) && entry.values().1.kind() != Kind::Sealed {
         entry.disarm();
+    }
+}
+
+/// What happens to the watch from now on goes unseen, so this breaks its seal.
+#[cold]
+fn disarm(entry: &mut Entry<'_, Outbox, Watch>) {
+    entry.disarm();
+    let (_, watch) = entry.values();
+    if watch.kind() == Kind::Sealed {
+        watch.set_kind(Kind::Extended);
     }
 }

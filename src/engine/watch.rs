@@ -5,7 +5,7 @@
 use crate::{
     os::index::Item,
     protocol::{
-        event::{Kind, Report},
+        event::{Kind, Report, Span},
         ring::Position,
     },
 };
@@ -18,6 +18,14 @@ pub(crate) const MAX_FILE_WATCHES: u32 = 1 << SLOT_BITS;
 /// What a watch takes from the slab allocator.
 pub(super) const WATCH_BYTES: usize = Item::<Watch>::SIZE.next_power_of_two();
 const _: () = assert!(WATCH_BYTES == 128);
+
+/// A watch that a caller asks for.
+#[derive(Clone, Copy)]
+pub(crate) struct Request {
+    pub(crate) cookie: u64,
+    pub(crate) span: Span,
+    pub(crate) kind: Kind,
+}
 
 /// Where a watch's event is.
 #[derive(Clone, Copy)]
@@ -33,7 +41,7 @@ pub(super) enum Pending {
 // Packed, so that with its links it fits in a 128-byte slab object.
 #[repr(C, packed)]
 pub(super) struct Watch {
-    /// Unique among the watches that the file has ever had.
+    /// Its first token, which no other watch of the file has had. A recheck leaves this alone.
     pub(super) token: u64,
     /// The status slot, and above it the kind, in three bytes.
     slot_and_kind: [u8; 3],
@@ -63,8 +71,13 @@ impl Watch {
         match self.slot_and_kind() >> SLOT_BITS {
             kind if kind == Kind::Classic as u32 => Kind::Classic,
             kind if kind == Kind::Extended as u32 => Kind::Extended,
-            _ => Kind::OneShot,
+            kind if kind == Kind::OneShot as u32 => Kind::OneShot,
+            _ => Kind::Sealed,
         }
+    }
+
+    pub(super) fn set_kind(&mut self, kind: Kind) {
+        self.slot_and_kind = Self::new(kind, 0, self.slot_and_kind()).slot_and_kind;
     }
 
     pub(super) fn status_slot(&self) -> Option<u32> {

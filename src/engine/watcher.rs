@@ -6,13 +6,13 @@ use super::{
     attachment::Attachment,
     device::Device,
     handful::Handful,
-    limits::{Limits, Quotas},
+    limits::Quotas,
     outbox::{Ring, Tally, HEARS_PROTECTION, IGNORES_PROTECTION},
     queue::{Delivery, Queue},
     registry::Member,
     tables::Tables,
     walk::STEP,
-    watch::{Watch, WATCH_BYTES},
+    watch::{Request, Watch, WATCH_BYTES},
 };
 use crate::{
     os::{
@@ -27,18 +27,19 @@ use crate::{
     },
 };
 
-/// A watch that a caller asks for.
-#[derive(Clone, Copy)]
-pub(crate) struct Request {
-    pub(crate) cookie: u64,
-    pub(crate) span: Span,
-    pub(crate) kind: Kind,
+/// What `SETUP` asks for.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Setup {
+    pub(crate) ring_slots: usize,
+    pub(crate) wants_protection: bool,
+    pub(crate) may_retire: bool,
 }
 
 /// A file's state at one moment.
 #[derive(Default)]
 pub(crate) struct Statistics {
     pub(crate) watches: u64,
+    pub(crate) seals: u64,
     pub(crate) pending: u64,
     pub(crate) backlog: u64,
     pub(crate) ring_slots: u64,
@@ -54,13 +55,13 @@ pub(crate) struct Statistics {
 // The fields are dropped in this order, so the user's account outlives all that it paid for.
 pub(crate) struct Watcher {
     /// Set by the first use, under the monitor's lock.
-    attachment: SetOnce<Attachment>,
+    pub(super) attachment: SetOnce<Attachment>,
     /// Set by `SETUP`, under the monitor's lock.
     tables: SetOnce<Arc<Tables>>,
-    tokens: Tokens<Word64>,
+    pub(super) tokens: Tokens<Word64>,
     waiters: Waiters,
     owner: AddressSpace,
-    quotas: Member<Quotas>,
+    pub(super) quotas: Member<Quotas>,
     device: Arc<Device>,
 }
 
@@ -111,10 +112,6 @@ impl Watcher {
         self.owner.id()
     }
 
-    pub(crate) fn limits(&self) -> Limits {
-        self.device.limits
-    }
-
     /// Fails with `ENXIO` before [`Self::set_up`].
     pub(crate) fn tables(&self) -> Result<&Tables> {
         self.tables.as_ref().map(|tables| &**tables).ok_or(ENXIO)
@@ -125,12 +122,8 @@ impl Watcher {
     }
 
     /// Gives the file its ring and status table. If `reply` fails, the file stays as it was.
-    pub(crate) fn set_up(
-        &self,
-        ring_slots: usize,
-        wants_protection: bool,
-        reply: impl FnOnce() -> Result,
-    ) -> Result {
+    pub(crate) fn set_up(&self, setup: Setup, reply: impl FnOnce() -> Result) -> Result {
+        let (ring_slots, wants_protection) = (setup.ring_slots, setup.wants_protection);
         if self.tables.as_ref().is_some() {
             return Err(EBUSY);
         }
@@ -149,6 +142,7 @@ impl Watcher {
         };
         attachment.change(|mut queue| {
             queue.adopt_ring(&mut ring, lane)?;
+            queue.outbox().may_retire = setup.may_retire;
             self.tables.populate(tables.clone());
             Ok(())
         })?;
@@ -202,6 +196,14 @@ impl Watcher {
         self.attached(None)?
             .change(|mut queue| made.put_into(&mut queue, done))
             .and(stopped)
+    }
+
+    /// Ends the watch with the request's cookie, and makes one with the next cookie in its place.
+    /// Returns the status index and the token.
+    #[inline]
+    pub(crate) fn renew(&self, request: Request) -> Result<(u32, u64)> {
+        let (attachment, token) = (self.attachment.as_ref().ok_or(ENOENT)?, self.tokens.issue());
+        attachment.change(|mut queue| Ok((queue.renew(request, token)?, token)))
     }
 
     /// Removes up to [`STEP`] watches, and counts them in `done`.
@@ -275,14 +277,17 @@ impl Watcher {
             .as_ref()
             .map_or(0, |attachment| attachment.monitor.peek().steps);
         let attached = self.peek(|mut queue| Statistics {
-            watches: queue.watches() as u64,
+            watches: queue.watches() as u64 - u64::from(queue.has_retired_watch()),
+            seals: queue.outbox().seals.len() as u64,
             pending: queue.pending(),
             backlog: queue.backlog() as u64,
             ring_slots: tables.map_or(0, |tables| tables.ring.slots()) as u64,
             counter: queue.outbox().counter.value(),
             tally: queue.outbox().tally,
             steps,
-            bytes: (queue.watches() * WATCH_BYTES + pages * PAGE_SIZE) as u64,
+            bytes: (queue.watches() * WATCH_BYTES
+                + (pages + queue.outbox().seals.charged_pages) * PAGE_SIZE)
+                as u64,
             dead: queue.outbox().dead,
         });
         // A file that was never used hears of nothing, but can see that its address space is gone.

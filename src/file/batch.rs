@@ -6,24 +6,17 @@
 
 use core::mem::{offset_of, MaybeUninit};
 
-use super::range::user_span;
+use super::range::watch_request;
 use crate::{
-    engine::{
-        walk::STEP,
-        watch::MAX_FILE_WATCHES,
-        watcher::{Request, Watcher},
-    },
+    engine::{walk::STEP, watch::MAX_FILE_WATCHES, watcher::Watcher},
     os::{
         error::{Result, E2BIG, EFAULT, EINTR, EINVAL},
         fatal_signal_pending,
         user::{self, Plain},
         yield_cpu,
     },
-    protocol::event::Kind,
-    uapi::{self, ummunotify_batch, ummunotify_watch},
+    uapi::{ummunotify_batch, ummunotify_watch},
 };
-
-pub(super) const WATCH_FLAGS: u32 = uapi::UMMUNOTIFY_WATCH_ONESHOT;
 
 pub(super) fn watch(watcher: &Watcher, argument: usize) -> Result {
     run_batch(argument, |entries: &mut [ummunotify_watch], at, done| {
@@ -32,7 +25,7 @@ pub(super) fn watch(watcher: &Watcher, argument: usize) -> Result {
         };
         watcher.add(
             entries,
-            request,
+            |entry| watch_request(entry.cookie, entry.start, entry.end, entry.flags),
             note,
             |made| user::write_slice(at, made),
             done,
@@ -42,20 +35,6 @@ pub(super) fn watch(watcher: &Watcher, argument: usize) -> Result {
 
 pub(super) fn unwatch(watcher: &Watcher, argument: usize) -> Result {
     run_batch(argument, |cookies, _, done| watcher.remove(cookies, done))
-}
-
-fn request(entry: &ummunotify_watch) -> Result<Request> {
-    if entry.flags & !WATCH_FLAGS != 0 || entry.end <= entry.start {
-        return Err(EINVAL);
-    }
-    Ok(Request {
-        cookie: entry.cookie,
-        span: user_span(entry.start, entry.end - entry.start)?,
-        kind: match entry.flags & uapi::UMMUNOTIFY_WATCH_ONESHOT {
-            0 => Kind::Extended,
-            _ => Kind::OneShot,
-        },
-    })
 }
 
 /// Calls `apply` with each chunk of the array and its user address. `apply` adds the entries that

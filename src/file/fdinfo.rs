@@ -22,6 +22,7 @@ pub(super) fn describe(file: &Statistics, mut line: impl FnMut(&CStr, u64)) {
     line(c"ummunotify-hits-other", caused_by(Cause::Other));
     line(c"ummunotify-merges", file.tally.merges);
     line(c"ummunotify-visits", file.tally.visits);
+    line(c"ummunotify-seals", file.seals);
     line(c"ummunotify-steps", file.steps);
     line(c"ummunotify-memory", file.bytes);
     line(c"ummunotify-dead", file.dead.into());

@@ -2,17 +2,38 @@
 
 //! The ioctls that take no array.
 
-use super::{batch::WATCH_FLAGS, mapping::Area, range::user_span};
+use super::{
+    mapping::Area,
+    range::{span_between, user_span, watch_request, WATCH_FLAGS},
+};
 use crate::{
-    engine::{ring_pages::MAX_RING_SLOTS, watch::MAX_FILE_WATCHES, watcher::Watcher},
+    engine::{
+        ring_pages::MAX_RING_SLOTS,
+        watch::MAX_FILE_WATCHES,
+        watcher::{Setup, Watcher},
+    },
     os::{
+        admin,
         error::{Result, EBADF, EEXIST, EINVAL, ENOENT},
+        interface::Resource,
         protection_replaces_pages, user, PAGE_SIZE,
     },
     uapi,
 };
 
-const SETUP_FLAGS: u32 = uapi::UMMUNOTIFY_SETUP_PROTECTION;
+const SETUP_FLAGS: u32 = uapi::UMMUNOTIFY_SETUP_PROTECTION | uapi::UMMUNOTIFY_SETUP_RETIRING;
+const FEATURES: u32 = uapi::UMMUNOTIFY_FEATURE_RING
+    | uapi::UMMUNOTIFY_FEATURE_WATCH
+    | uapi::UMMUNOTIFY_FEATURE_RECHECK
+    | uapi::UMMUNOTIFY_FEATURE_REWATCH
+    | uapi::UMMUNOTIFY_FEATURE_COUNTS;
+
+fn must_be_zero(bits: u32) -> Result {
+    match bits {
+        0 => Ok(()),
+        _ => Err(EINVAL),
+    }
+}
 
 pub(super) fn exchange_features(too_late: bool, argument: usize) -> Result {
     if too_late {
@@ -41,25 +62,22 @@ pub(super) fn unregister_region(watcher: &Watcher, argument: usize) -> Result {
     classic(watcher.remove(&[user::read(argument)?], &mut 0))
 }
 
-pub(super) fn query(watcher: &Watcher, argument: usize) -> Result {
+pub(super) fn query(argument: usize) -> Result {
     let request: uapi::ummunotify_query = user::read_sized(argument)?;
-    if request.flags != 0 {
-        return Err(EINVAL);
-    }
-    let mut features = uapi::UMMUNOTIFY_FEATURE_RING | uapi::UMMUNOTIFY_FEATURE_WATCH;
+    must_be_zero(request.flags)?;
+    let mut features = FEATURES;
     if protection_replaces_pages() {
         features |= uapi::UMMUNOTIFY_FEATURE_PROTECTION_CLEARS;
     }
-    let limits = watcher.limits();
     let reply = uapi::ummunotify_query {
         features: features.into(),
         setup_flags: SETUP_FLAGS,
         watch_flags: WATCH_FLAGS,
         max_ring_slots: MAX_RING_SLOTS,
         max_file_watches: MAX_FILE_WATCHES,
-        max_user_watches: limits.watches,
-        max_user_files: limits.files,
-        max_user_pages: limits.pages,
+        max_user_watches: admin::limit(Resource::Watches),
+        max_user_files: admin::limit(Resource::Files),
+        max_user_pages: admin::limit(Resource::Pages),
         ..request
     };
     user::write_sized(argument, reply)
@@ -87,6 +105,44 @@ pub(super) fn setup(watcher: &Watcher, read_write: bool, argument: usize) -> Res
         status_size: Area::Status.bytes(slots),
         ..request
     };
-    let protection = request.flags & uapi::UMMUNOTIFY_SETUP_PROTECTION != 0;
-    watcher.set_up(slots, protection, || user::write_sized(argument, reply))
+    let setup = Setup {
+        ring_slots: slots,
+        wants_protection: request.flags & uapi::UMMUNOTIFY_SETUP_PROTECTION != 0,
+        may_retire: request.flags & uapi::UMMUNOTIFY_SETUP_RETIRING != 0,
+    };
+    watcher.set_up(setup, || user::write_sized(argument, reply))
+}
+
+pub(super) fn rewatch(watcher: &Watcher, argument: usize) -> Result {
+    let mut call: uapi::ummunotify_rewatch = user::read_sized(argument)?;
+    must_be_zero(call.reserved)?;
+    let request = watch_request(call.cookie, call.start, call.end, call.flags)?;
+    (call.status_index, call.token) = watcher.renew(request)?;
+    user::write_sized(argument, call)
+}
+
+pub(super) fn seal(watcher: &Watcher, argument: usize) -> Result {
+    let call: uapi::ummunotify_seal = user::read_sized(argument)?;
+    must_be_zero(call.flags & !uapi::UMMUNOTIFY_SEAL_WRITE)?;
+    watcher.seal(call.cookie, call.flags != 0)
+}
+
+pub(super) fn recheck(watcher: &Watcher, argument: usize) -> Result {
+    let mut call: uapi::ummunotify_recheck = user::read_sized(argument)?;
+    must_be_zero(call.flags)?;
+    call.token = watcher.recheck(call.cookie)?;
+    user::write_sized(argument, call)
+}
+
+pub(super) fn compare(watcher: &Watcher, argument: usize) -> Result {
+    let call: uapi::ummunotify_compare = user::read_sized(argument)?;
+    must_be_zero(call.flags)?;
+    watcher.compare(call.cookie, span_between(call.start, call.end)?)
+}
+
+pub(super) fn counts(argument: usize) -> Result {
+    let uapi::ummunotify_counts { size, flags, .. } = user::read_sized(argument)?;
+    must_be_zero(flags)?;
+    let counts = admin::counts();
+    user::write_sized(argument, uapi::ummunotify_counts { size, ..counts })
 }

@@ -59,7 +59,8 @@ impl Operations for OpenFile {
         let watcher = &self.watcher;
         match command {
             // Asking is not use.
-            uapi::UMMUNOTIFY_QUERY => return ioctl::query(watcher, argument),
+            uapi::UMMUNOTIFY_QUERY => return ioctl::query(argument),
+            uapi::UMMUNOTIFY_COUNTS => return ioctl::counts(argument),
             uapi::UMMUNOTIFY_EXCHANGE_FEATURES => {
                 ioctl::exchange_features(self.used.load() != 0, argument)
             }
@@ -68,6 +69,10 @@ impl Operations for OpenFile {
             uapi::UMMUNOTIFY_SETUP => ioctl::setup(watcher, self.read_write, argument),
             uapi::UMMUNOTIFY_WATCH => batch::watch(watcher, argument),
             uapi::UMMUNOTIFY_UNWATCH => batch::unwatch(watcher, argument),
+            uapi::UMMUNOTIFY_REWATCH => ioctl::rewatch(watcher, argument),
+            uapi::UMMUNOTIFY_SEAL => ioctl::seal(watcher, argument),
+            uapi::UMMUNOTIFY_RECHECK => ioctl::recheck(watcher, argument),
+            uapi::UMMUNOTIFY_COMPARE => ioctl::compare(watcher, argument),
             _ => Err(ENOTTY),
         }?;
         self.used.store(1);

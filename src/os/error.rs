@@ -26,6 +26,8 @@ pub(crate) const EINVAL: Error = Error::numbered(22);
 pub(crate) const EMFILE: Error = Error::numbered(24);
 pub(crate) const ENOTTY: Error = Error::numbered(25);
 pub(crate) const ENOSPC: Error = Error::numbered(28);
+pub(crate) const ENODATA: Error = Error::numbered(61);
+pub(crate) const ESTALE: Error = Error::numbered(116);
 pub(crate) const ERESTARTNOINTR: Error = Error::numbered(513);
 
 impl Error {

@@ -13,7 +13,7 @@ use core::{
 
 pub(crate) use super::intervals::Lane;
 use super::{
-    error::{Result, EINVAL},
+    error::{Result, EEXIST, EINVAL},
     interface::Payer,
     intervals::{Interval, Intervals},
     map::{Loose, Map, Node},
@@ -369,6 +369,26 @@ impl<'a, G, T> Entry<'a, G, T> {
                 .map_or(&mut members.back, |node| &mut node.value.previous) = previous;
         }
         members.queued -= 1;
+    }
+
+    /// Gives the item the next key and a new span, and leaves it neither armed nor queued. Fails
+    /// with `EEXIST` if that key is in use or there is none, and with `EINVAL` if `span` is empty.
+    #[inline]
+    pub(crate) fn renew(&mut self, span: Span) -> Result {
+        if span.start >= span.end {
+            return Err(EINVAL);
+        }
+        // SAFETY: By the invariants the node is in this map, and only we can borrow it.
+        if !unsafe { self.group.members.items.step_key(self.node) } {
+            return Err(EEXIST);
+        }
+        self.disarm();
+        self.dequeue();
+        let linked = self.linked();
+        // SAFETY: The node is live and ours, and its interval is in no tree.
+        let interval = unsafe { &mut (*linked).interval };
+        (interval.start, interval.last) = (span.start as usize, span.end as usize - 1);
+        Ok(())
     }
 
     pub(crate) fn remove(mut self) -> Item<T> {

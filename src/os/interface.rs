@@ -43,6 +43,28 @@ pub(crate) enum Payer {
     Kernel,
 }
 
+/// Something of which each user may hold only so much.
+#[derive(Clone, Copy)]
+pub(crate) enum Resource {
+    Watches,
+    Files,
+    Pages,
+}
+
+/// Tells one page of memory from all others. Its frame follows from it, so it has no other use.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[repr(transparent)]
+pub(crate) struct PageId(pub(super) usize);
+
+/// How to look a page up.
+#[derive(Clone, Copy)]
+pub(crate) struct Lookup {
+    /// As for a write, which breaks copy-on-write.
+    pub(crate) write: bool,
+    /// Takes the mapping lock, and any fault that needs no I/O and no help from userspace.
+    pub(crate) may_fault: bool,
+}
+
 /// Who is opening the device. The ids are those of the initial user namespace.
 #[derive(Clone, Copy)]
 pub(crate) struct Opener {

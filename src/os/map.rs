@@ -144,6 +144,22 @@ impl<V> Map<V> {
         }
     }
 
+    /// Adds one to a node's key, which leaves it in its place. Returns false if there is no room.
+    ///
+    /// # Safety
+    ///
+    /// `node` is in this map, and nothing borrows it.
+    #[inline]
+    pub(super) unsafe fn step_key(&mut self, node: NonNull<Node<V>>) -> bool {
+        // SAFETY: The caller vouches for the node.
+        let next = unsafe { (*node.as_ptr()).key }.checked_add(1);
+        let free = next.filter(|next| self.find(*next).is_none());
+        // SAFETY: As above.
+        // INVARIANT: No key lies between the two, so the order stays.
+        free.map(|next| unsafe { (*node.as_ptr()).key = next })
+            .is_some()
+    }
+
     #[inline]
     fn search(&mut self, key: u64) -> Found<V> {
         let mut parent = null_mut();

@@ -7,6 +7,7 @@
 //! through C glue that each node compiles. Both call the rest of the module only through the traits
 //! in `interface`. The other files here are written once, on top of either.
 
+pub(crate) mod admin;
 #[cfg(not(portable))]
 #[path = "rust/mod.rs"]
 mod backend;
@@ -21,10 +22,8 @@ pub(crate) mod map;
 pub(crate) mod shared;
 pub(crate) mod user;
 
-#[cfg(not(portable))]
-pub(crate) use backend::parameter;
 pub(crate) use backend::{
-    await_callbacks, current_address_space, fatal_signal_pending, lock_class,
+    await_callbacks, current_address_space, fatal_signal_pending, identify_pages, lock_class,
     protection_replaces_pages, total_ram_pages, untagged, yield_cpu, AddressSpace, Arc, Array,
     LockClass, Mutex, Native, Notifier, Registration, SetOnce, SpinLock, SpinLockGuard, Waiters,
     Word32, Word64, PAGE_SIZE,

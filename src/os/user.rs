@@ -30,9 +30,14 @@ plain!(
     u32,
     u64,
     uapi::ummunotify_batch,
+    uapi::ummunotify_compare,
+    uapi::ummunotify_counts,
     uapi::ummunotify_event,
     uapi::ummunotify_query,
+    uapi::ummunotify_recheck,
     uapi::ummunotify_register_ioctl,
+    uapi::ummunotify_rewatch,
+    uapi::ummunotify_seal,
     uapi::ummunotify_setup,
     uapi::ummunotify_watch,
 );
@@ -43,16 +48,23 @@ pub(crate) trait Extensible: Plain + Default {
     const FIRST_SIZE: usize;
 }
 
-impl Extensible for uapi::ummunotify_query {
-    const FIRST_SIZE: usize = 56;
+macro_rules! first_sizes {
+    ($($name:ident: $size:literal,)*) => {$(
+        impl Extensible for uapi::$name {
+            const FIRST_SIZE: usize = $size;
+        }
+    )*};
 }
 
-impl Extensible for uapi::ummunotify_setup {
-    const FIRST_SIZE: usize = 64;
-}
-
-impl Extensible for uapi::ummunotify_batch {
-    const FIRST_SIZE: usize = 32;
+first_sizes! {
+    ummunotify_batch: 32,
+    ummunotify_compare: 32,
+    ummunotify_counts: 112,
+    ummunotify_query: 56,
+    ummunotify_recheck: 24,
+    ummunotify_rewatch: 48,
+    ummunotify_seal: 16,
+    ummunotify_setup: 64,
 }
 
 pub(crate) fn bytes_of<T: Plain>(values: &[T]) -> &[u8] {

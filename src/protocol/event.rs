@@ -40,7 +40,7 @@ impl Span {
         }
     }
 
-    fn hull(self, other: Self) -> Self {
+    pub(crate) fn hull(self, other: Self) -> Self {
         Self {
             start: self.start.min(other.start),
             end: self.end.max(other.end),
@@ -60,12 +60,29 @@ pub(crate) enum Cause {
     Other = packed(uapi::UMMUNOTIFY_CAUSE_OTHER),
 }
 
+impl Cause {
+    pub(crate) const COUNT: usize = Self::Other.index() + 1;
+
+    /// Its place in the order of the causes' bits.
+    #[inline]
+    pub(crate) const fn index(self) -> usize {
+        ((self as u8).trailing_zeros() - (Self::Unmapped as u8).trailing_zeros()) as usize
+    }
+
+    /// Whether the addresses may have kept their mapping, and the mapping its pages.
+    pub(crate) fn may_be_needless(self) -> bool {
+        matches!(self, Self::Cleared | Self::Protection)
+    }
+}
+
 /// Which rules a watch follows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
     Classic,
     Extended,
     OneShot,
+    /// An extended watch that a recheck may make valid again. It is always armed.
+    Sealed,
 }
 
 /// The part of an event that invalidations change.
@@ -84,7 +101,7 @@ impl Report {
             hint: changed.intersection(watched),
             flags: match kind {
                 Kind::Classic => HINT,
-                Kind::Extended | Kind::OneShot => HINT | cause as u8,
+                _ => HINT | cause as u8,
             },
         }
     }
@@ -101,7 +118,7 @@ impl Report {
                 hint: watched,
                 flags: 0,
             },
-            Kind::Extended | Kind::OneShot => Self {
+            _ => Self {
                 hint: self.hint().hull(later.hint),
                 flags: self.flags | new_causes | MERGED,
             },

@@ -35,11 +35,12 @@ pub(crate) struct Header<A: Atomics> {
     pub(crate) flags: A::Word32,
 }
 
-/// `struct ummunotify_consumer`. Userspace may store anything here at any time.
+/// `struct ummunotify_retiring_consumer`. Userspace may store anything here at any time.
 #[repr(C)]
 pub(crate) struct Consumer<A: Atomics> {
     pub(crate) claim: A::Word64,
     pub(crate) tail: A::Word64,
+    pub(crate) retired: A::Word64,
 }
 
 /// `struct ummunotify_event`.

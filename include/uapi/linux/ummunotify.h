@@ -93,6 +93,11 @@ struct ummunotify_register_ioctl {
 #define UMMUNOTIFY_SETUP		_IO(UMMUNOTIFY_MAGIC, 5) /* ummunotify_setup */
 #define UMMUNOTIFY_WATCH		_IO(UMMUNOTIFY_MAGIC, 6) /* ummunotify_batch */
 #define UMMUNOTIFY_UNWATCH		_IO(UMMUNOTIFY_MAGIC, 7) /* ummunotify_batch */
+#define UMMUNOTIFY_SEAL			_IO(UMMUNOTIFY_MAGIC, 8) /* ummunotify_seal */
+#define UMMUNOTIFY_RECHECK		_IO(UMMUNOTIFY_MAGIC, 9) /* ummunotify_recheck */
+#define UMMUNOTIFY_COMPARE		_IO(UMMUNOTIFY_MAGIC, 10) /* ummunotify_compare */
+#define UMMUNOTIFY_COUNTS		_IO(UMMUNOTIFY_MAGIC, 11) /* ummunotify_counts */
+#define UMMUNOTIFY_REWATCH		_IO(UMMUNOTIFY_MAGIC, 12) /* ummunotify_rewatch */
 
 #define UMMUNOTIFY_FEATURE_RING		(1U << 0)	/* SETUP and the ring */
 #define UMMUNOTIFY_FEATURE_WATCH	(1U << 1)	/* batches, status, causes */
@@ -101,6 +106,9 @@ struct ummunotify_register_ioctl {
  * such change invalidates watches, as CLEARED.
  */
 #define UMMUNOTIFY_FEATURE_PROTECTION_CLEARS	(1U << 2)
+#define UMMUNOTIFY_FEATURE_RECHECK	(1U << 3)	/* SEAL, RECHECK, COMPARE */
+#define UMMUNOTIFY_FEATURE_REWATCH	(1U << 4)	/* and SETUP_RETIRING */
+#define UMMUNOTIFY_FEATURE_COUNTS	(1U << 5)
 
 /**
  * struct ummunotify_query - what this module supports
@@ -113,7 +121,7 @@ struct ummunotify_register_ioctl {
  * @max_file_watches: most watches in one file, and most entries in one batch
  * @max_user_watches: most watches of one user
  * @max_user_files: most open files of one user
- * @max_user_pages: most pages in the rings and status tables of one user
+ * @max_user_pages: most pages in the rings, status tables and seals of one user
  */
 struct ummunotify_query {
 	__u32 size;
@@ -133,6 +141,8 @@ struct ummunotify_query {
  * whole aligned GiB can drop pages, and is always reported, as CLEARED.
  */
 #define UMMUNOTIFY_SETUP_PROTECTION	(1U << 0)
+/* The consumer's page holds a struct ummunotify_retiring_consumer. */
+#define UMMUNOTIFY_SETUP_RETIRING	(1U << 4)
 
 /**
  * struct ummunotify_setup - give a file opened O_RDWR its ring and status table
@@ -201,6 +211,20 @@ struct ummunotify_consumer {
 	__u64 tail;
 };
 
+/**
+ * struct ummunotify_retiring_consumer - the consumer's words, with SETUP_RETIRING
+ * @claim: as in struct ummunotify_consumer
+ * @tail: likewise
+ * @retired: 0, or the cookie of a watch that you have done with. Invalidating
+ *	that watch ends it with no event. It counts against the limits until you
+ *	pass it to REWATCH or UNWATCH.
+ */
+struct ummunotify_retiring_consumer {
+	__u64 claim;
+	__u64 tail;
+	__u64 retired;
+};
+
 /* Report the first invalidation alone. The watch stays until UNWATCH. */
 #define UMMUNOTIFY_WATCH_ONESHOT	(1U << 0)
 
@@ -244,6 +268,137 @@ struct ummunotify_batch {
 	__u32 count;
 	__u32 done;
 	__u32 reserved;
+};
+
+/**
+ * struct ummunotify_rewatch - end a watch and make another in its place
+ * @size: in: size of this structure
+ * @flags: in: UMMUNOTIFY_WATCH_*
+ * @cookie: in: an extended watch that has no seal. The new one's is one higher.
+ * @start: in: first byte
+ * @end: in: one past the last byte; above @start
+ * @token: out: as in struct ummunotify_watch
+ * @status_index: out: likewise
+ * @reserved: in: 0
+ *
+ * This allocates nothing, and so is never refused for a limit. If it fails, the
+ * old watch stays, unless the outputs could not be written.
+ */
+struct ummunotify_rewatch {
+	__u32 size;
+	__u32 flags;
+	__u64 cookie;
+	__u64 start;
+	__u64 end;
+	__u64 token;
+	__u32 status_index;
+	__u32 reserved;
+};
+
+/*
+ * Recheck
+ *
+ * CLEARED says only that pages may have changed. A seal is the module's record
+ * of which pages they were. While they are pinned, nobody else can be given
+ * them, so a pin is still right if the same pages are mapped. So: watch, pin,
+ * SEAL; and RECHECK when the status word has changed. Without a pin of the whole
+ * range, the answers mean nothing.
+ *
+ * These calls fault pages in, but wait for no I/O and no userfaultfd handler.
+ * Where they would have to, and where there are no ordinary pages, they fail
+ * with ENODATA.
+ */
+
+/* The pin is writable. A page that awaits copy-on-write is then another page. */
+#define UMMUNOTIFY_SEAL_WRITE		(1U << 0)
+
+/**
+ * struct ummunotify_seal - record the pages behind a watch
+ * @size: in: size of this structure
+ * @flags: in: UMMUNOTIFY_SEAL_*
+ * @cookie: in: an extended watch, which from now on is not one-shot
+ *
+ * Fails with ESTALE if the watch has been invalidated, and with EEXIST if it has
+ * a seal.
+ */
+struct ummunotify_seal {
+	__u32 size;
+	__u32 flags;
+	__u64 cookie;
+};
+
+/**
+ * struct ummunotify_recheck - make a sealed watch valid, if its pages are the same
+ * @size: in: size of this structure
+ * @flags: in: 0
+ * @cookie: in: the watch
+ * @token: out: replaces the watch's token. Compare it with the status word as
+ *	usual, because there may have been another invalidation already.
+ *
+ * Fails with ESTALE if the pages differ, or after a cause other than CLEARED and
+ * PROTECTION. That and ENODATA are final. EBUSY means that another thread is
+ * rechecking or comparing this watch.
+ */
+struct ummunotify_recheck {
+	__u32 size;
+	__u32 flags;
+	__u64 cookie;
+	__u64 token;
+};
+
+/**
+ * struct ummunotify_compare - ask whether some of a seal's pages are mapped now
+ * @size: in: size of this structure
+ * @flags: in: 0
+ * @cookie: in: a watch with a seal, whatever has happened to it
+ * @start: in: first byte, inside the watch
+ * @end: in: one past the last byte; above @start and inside the watch
+ *
+ * Fails with ESTALE if a page differs. It makes nothing valid, so it is for
+ * diagnosis and not for a cache.
+ */
+struct ummunotify_compare {
+	__u32 size;
+	__u32 flags;
+	__u64 cookie;
+	__u64 start;
+	__u64 end;
+};
+
+/**
+ * struct ummunotify_counts - what all users have done since the module was loaded
+ * @size: in: size of this structure
+ * @flags: in: 0
+ * @watches: watches made
+ * @unmapped: invalidations that were news to a watch, with this cause
+ * @cleared: likewise
+ * @device: likewise
+ * @protection: likewise
+ * @gone: likewise
+ * @other: likewise
+ * @seals: seals made
+ * @kept: rechecks that made a watch valid again
+ * @changed: rechecks that could not
+ * @refused_watches: calls refused for max_user_watches
+ * @refused_files: calls refused for max_user_files
+ * @refused_pages: calls refused for max_user_pages
+ */
+struct ummunotify_counts {
+	__u32 size;
+	__u32 flags;
+	__u64 watches;
+	__u64 unmapped;
+	__u64 cleared;
+	__u64 device;
+	__u64 protection;
+	__u64 gone;
+	__u64 other;
+	__u64 seals;
+	__u64 kept;
+	__u64 changed;
+	__u64 refused_watches;
+	__u64 refused_files;
+	__u64 refused_pages;
 };
 
 #endif /* _UAPI_LINUX_UMMUNOTIFY_H */

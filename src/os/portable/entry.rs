@@ -47,8 +47,8 @@ macro_rules! entry_points {
             unsafe impl ExportedListener for $listener {}
 
             $crate::os::entry::export! {
-                umn_rust_load(watches: u64, files: u64, pages: u64, out: *mut *mut c_void) -> c_int
-                    = entry::hand_over(<$module>::load(watches, files, pages), out);
+                umn_rust_load(out: *mut *mut c_void) -> c_int
+                    = entry::hand_over(<$module>::load(), out);
                 umn_rust_unload(module: *mut c_void) = entry::destroy::<$module>(module);
                 umn_rust_open(
                     device: *const c_void,

@@ -28,8 +28,8 @@ pub(crate) use self::{
         lock_class, LockClass, LockKey, Mutex, Native, SpinLock, SpinLockGuard, Word32, Word64,
     },
     task::{
-        current_address_space, fatal_signal_pending, total_ram_pages, untagged, yield_cpu,
-        AddressSpace,
+        current_address_space, fatal_signal_pending, identify_pages, total_ram_pages, untagged,
+        yield_cpu, AddressSpace,
     },
     waiters::Waiters,
 };

@@ -112,6 +112,13 @@ unsafe extern "C" {
     pub fn umn_space_drop(space: ::core::ffi::c_ulong);
     pub fn umn_space_is_alive(space: ::core::ffi::c_ulong) -> bool;
     pub fn umn_untagged(address: ::core::ffi::c_ulong) -> ::core::ffi::c_ulong;
+    pub fn umn_identify_pages(
+        start: ::core::ffi::c_ulong,
+        ids: *mut *mut ::core::ffi::c_void,
+        count: ::core::ffi::c_int,
+        write: bool,
+        may_fault: bool,
+    ) -> usize;
     pub fn umn_total_ram_pages() -> ::core::ffi::c_ulong;
     pub fn umn_fatal_signal_pending() -> bool;
     pub fn umn_yield_cpu();
@@ -151,12 +158,7 @@ unsafe extern "C" {
     ) -> ::core::ffi::c_int;
     pub fn umn_notifier_put(attached: *mut umn_notifier);
     pub fn umn_await_callbacks();
-    pub fn umn_rust_load(
-        watches: ::core::ffi::c_ulong,
-        files: ::core::ffi::c_ulong,
-        pages: ::core::ffi::c_ulong,
-        module: *mut *mut ::core::ffi::c_void,
-    ) -> ::core::ffi::c_int;
+    pub fn umn_rust_load(module: *mut *mut ::core::ffi::c_void) -> ::core::ffi::c_int;
     pub fn umn_rust_unload(module: *mut ::core::ffi::c_void);
     pub fn umn_rust_open(
         device: *const ::core::ffi::c_void,

@@ -3,7 +3,7 @@
 //! Facts about the machine and the current task.
 
 use super::sys;
-use crate::os::interface::SpaceId;
+use crate::os::interface::{Lookup, PageId, SpaceId};
 
 /// Keeps an address space's identity, but not its pages.
 ///
@@ -50,6 +50,16 @@ pub(crate) fn current_address_space() -> Option<SpaceId> {
 pub(crate) fn untagged(address: u64) -> u64 {
     // SAFETY: It only computes.
     unsafe { sys::umn_untagged(address) }
+}
+
+/// Names the pages from `start` on, and returns how many it could. It keeps no reference to them.
+pub(crate) fn identify_pages(start: u64, ids: &mut [PageId], lookup: Lookup) -> usize {
+    let Ok(count) = i32::try_from(ids.len()) else {
+        return 0;
+    };
+    let ids = ids.as_mut_ptr().cast();
+    // SAFETY: `ids` has room for `count` words, and any word is a valid `PageId`.
+    unsafe { sys::umn_identify_pages(start, ids, count, lookup.write, lookup.may_fault) }
 }
 
 /// The number of pages of RAM.

@@ -2,18 +2,11 @@
 
 //! Every difference between the supported kernel series. `Kbuild` sets the condition.
 
-use kernel::{module_param::ModuleParamAccess, sync::barrier};
+use kernel::sync::barrier;
 
 pub(super) fn full_fence() {
     #[cfg(before_linux_7_3)]
     barrier::smp_mb();
     #[cfg(not(before_linux_7_3))]
     barrier::smp_mb(barrier::Full);
-}
-
-pub(crate) fn parameter(parameter: &ModuleParamAccess<u64>) -> u64 {
-    #[cfg(before_linux_7_3)]
-    return *parameter.value();
-    #[cfg(not(before_linux_7_3))]
-    return parameter.value();
 }

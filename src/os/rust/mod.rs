@@ -6,6 +6,7 @@ mod compat;
 mod device;
 mod memory;
 mod notifier;
+mod pages;
 mod sync;
 mod task;
 mod vma;
@@ -15,10 +16,10 @@ pub(crate) use kernel::{page::PAGE_SIZE, sync::SetOnce, task::might_sleep as yie
 
 pub(super) use self::memory::{boxed, copy_from_user, copy_to_user, Boxed, ZeroedPages};
 pub(crate) use self::{
-    compat::parameter,
     device::Registration,
     memory::{Arc, Array},
     notifier::{await_callbacks, protection_replaces_pages, Notifier},
+    pages::identify_pages,
     sync::{lock_class, LockClass, Mutex, Native, SpinLock, SpinLockGuard, Word32, Word64},
     task::{current_address_space, fatal_signal_pending, total_ram_pages, untagged, AddressSpace},
     waiters::Waiters,

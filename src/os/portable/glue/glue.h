@@ -94,6 +94,8 @@ void umn_space_grab(unsigned long space);
 void umn_space_drop(unsigned long space);
 bool umn_space_is_alive(unsigned long space);
 unsigned long umn_untagged(unsigned long address);
+/* Returns how many pages it named. */
+size_t umn_identify_pages(unsigned long start, void **ids, int count, bool write, bool may_fault);
 unsigned long umn_total_ram_pages(void);
 bool umn_fatal_signal_pending(void);
 void umn_yield_cpu(void);
@@ -121,7 +123,7 @@ void umn_notifier_put(struct umn_notifier *attached);
 void umn_await_callbacks(void);
 
 /* entry.rs: what the glue calls. */
-int umn_rust_load(unsigned long watches, unsigned long files, unsigned long pages, void **module);
+int umn_rust_load(void **module);
 void umn_rust_unload(void *module);
 /* Takes over one reference to the waiters, even if it fails. */
 int umn_rust_open(const void *device, const struct umn_opener *opener,

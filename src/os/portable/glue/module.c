@@ -4,21 +4,11 @@
 
 #include "glue.h"
 
-static unsigned long max_user_watches, max_user_files, max_user_pages;
-module_param(max_user_watches, ulong, 0);
-MODULE_PARM_DESC(max_user_watches,
-		 "Watches for each user (default: what fits in an eighth of RAM)");
-module_param(max_user_files, ulong, 0);
-MODULE_PARM_DESC(max_user_files, "Open files for each user (default: 4096)");
-module_param(max_user_pages, ulong, 0);
-MODULE_PARM_DESC(max_user_pages,
-		 "Ring and status pages for each user (default: a sixteenth of RAM)");
-
 static void *rust_module;
 
 static int __init ummunotify_init(void)
 {
-	return umn_rust_load(max_user_watches, max_user_files, max_user_pages, &rust_module);
+	return umn_rust_load(&rust_module);
 }
 module_init(ummunotify_init);
 

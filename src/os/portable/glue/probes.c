@@ -45,6 +45,10 @@ const void *const function = PageKmemcg;
 #include <linux/mm.h>
 const void *const function = vm_flags_mod;
 
+#elif defined(PROBE_GUP_FAST_ONLY)
+#include <linux/mm.h>
+const void *const function = get_user_pages_fast_only;
+
 #elif defined(PROBE_STREAM_OPEN)
 #include <linux/fs.h>
 const void *const function = stream_open;

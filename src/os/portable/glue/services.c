@@ -149,6 +149,25 @@ unsigned long umn_untagged(unsigned long address)
 	return address;
 }
 
+size_t umn_identify_pages(unsigned long start, void **ids, int count, bool write, bool may_fault)
+{
+	unsigned int flags = write ? FOLL_WRITE : 0;
+	struct page **pages = (struct page **)ids;
+	long found = 0, i;
+
+	if (!umn_current_space())
+		return 0;
+	if (may_fault)
+		found = get_user_pages_unlocked(start, count, pages, flags | FOLL_NOWAIT);
+#ifdef HAVE_GUP_FAST_ONLY
+	else
+		found = get_user_pages_fast_only(start, count, flags, pages);
+#endif
+	for (i = 0; i < found; i++)
+		put_page(pages[i]);
+	return i;
+}
+
 unsigned long umn_total_ram_pages(void)
 {
 	struct sysinfo info;

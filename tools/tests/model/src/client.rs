@@ -6,9 +6,9 @@ use crate::{
     consume::{self, Pass, Words},
     engine::{
         device::Device,
-        limits::Limits,
         queue::Delivery,
-        watcher::{Request, Watcher},
+        watch::Request,
+        watcher::{Setup, Watcher},
     },
     os::{
         Arc, Native, PAGE_SIZE, Waiters, Word64,
@@ -25,13 +25,7 @@ use crate::{
 };
 
 pub(crate) fn device() -> Arc<Device> {
-    let (watches, files, pages) = (0, 0, 0);
-    Device::new(Limits {
-        watches,
-        files,
-        pages,
-    })
-    .unwrap()
+    Device::new().unwrap()
 }
 
 pub(crate) fn byte(start: u64) -> Span {
@@ -55,8 +49,8 @@ pub(crate) fn notify(span: Span, change: Change, is_start: bool) {
 /// What `WATCH` returns.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Status {
-    slot: u32,
-    token: u64,
+    pub(crate) slot: u32,
+    pub(crate) token: u64,
 }
 
 pub(crate) struct Client(pub(crate) Watcher);
@@ -73,9 +67,25 @@ impl Client {
 
     pub(crate) fn with_ring(device: &Arc<Device>, slots: usize, protection: bool) -> Self {
         let client = Self::open(device);
-        client.0.set_up(slots, protection, || Ok(())).unwrap();
+        client.set_up(slots, protection);
         client.0.consumer_mapped();
         client
+    }
+
+    pub(crate) fn set_up(&self, ring_slots: usize, wants_protection: bool) {
+        let setup = Setup {
+            ring_slots,
+            wants_protection,
+            may_retire: true,
+        };
+        self.0.set_up(setup, || Ok(())).unwrap();
+    }
+
+    /// As [`Self::watch`], in place of the watch with the cookie before.
+    pub(crate) fn rewatch(&self, cookie: u64, span: Span, kind: Kind) -> Status {
+        let cookie = cookie - 1;
+        let (slot, token) = self.0.renew(Request { cookie, span, kind }).unwrap();
+        Status { slot, token }
     }
 
     pub(crate) fn watch(&self, cookie: u64, span: Span, kind: Kind) -> Status {

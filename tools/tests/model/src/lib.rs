@@ -27,6 +27,7 @@ mod merging;
 mod ordering;
 #[allow(dead_code)]
 mod os;
+mod rechecks;
 mod sizes;
 mod walks;
 

@@ -30,6 +30,7 @@ const ASKING: usize = 2;
 enum Call {
     Watch(usize, Span, Kind, u64),
     Unwatch(usize, prop::sample::Index),
+    Rewatch(usize, prop::sample::Index, Span, Kind),
     Read(usize),
     Invalidate(Span, bool),
 }
@@ -67,7 +68,13 @@ impl World {
             Call::Watch(file, span, kind, count) => {
                 (0..count).for_each(|_| self.watch(file, span, kind))
             }
-            Call::Unwatch(file, which) => self.unwatch(file, which),
+            Call::Unwatch(file, which) => self.end(file, which, |cookie| {
+                self.files[file].0.remove(&[cookie], &mut 0).unwrap();
+            }),
+            Call::Rewatch(file, which, span, kind) => self.end(file, which, |cookie| {
+                let status = self.files[file].rewatch(cookie + 1, span, kind);
+                self.note((file, cookie + 1), span, kind, status);
+            }),
             Call::Read(file) => self.read(file),
             Call::Invalidate(span, protection) => self.invalidate(span, protection),
         }
@@ -82,8 +89,12 @@ impl World {
     }
 
     fn watch(&self, file: usize, span: Span, kind: Kind) {
-        let cookie = self.cookies.borrow_mut().next().unwrap();
+        let cookie = self.cookies.borrow_mut().next().unwrap() << 8;
         let status = self.files[file].watch(cookie, span, kind);
+        self.note((file, cookie), span, kind, status);
+    }
+
+    fn note(&self, key: (usize, u64), span: Span, kind: Kind, status: Status) {
         let (touched, owed, events) = Default::default();
         let watched = Watched {
             span,
@@ -93,10 +104,10 @@ impl World {
             owed,
             events,
         };
-        self.watches.borrow_mut().insert((file, cookie), watched);
+        self.watches.borrow_mut().insert(key, watched);
     }
 
-    fn unwatch(&self, file: usize, which: prop::sample::Index) {
+    fn end(&self, file: usize, which: prop::sample::Index, how: impl FnOnce(u64)) {
         let mut watches = self.watches.borrow_mut();
         let keys: Vec<_> = watches
             .keys()
@@ -109,7 +120,7 @@ impl World {
         let key = *which.get(&keys);
         let status = watches.remove(&key).unwrap().status;
         drop(watches);
-        self.files[file].0.remove(&[key.1], &mut 0).unwrap();
+        how(key.1);
         assert!(!self.files[file].is_valid(status));
     }
 
@@ -182,10 +193,12 @@ fn call() -> impl Strategy<Value = Call> {
             end: start + len,
         })
     };
-    let kind = prop::sample::select(&[Kind::Extended, Kind::OneShot]);
+    let kind = || prop::sample::select(&[Kind::Extended, Kind::OneShot]);
     prop_oneof![
-        (0..FILES, span(), kind, 1..30u64).prop_map(|(a, b, c, d)| Call::Watch(a, b, c, d)),
+        (0..FILES, span(), kind(), 1..30u64).prop_map(|(a, b, c, d)| Call::Watch(a, b, c, d)),
         (0..FILES, any::<prop::sample::Index>()).prop_map(|(a, b)| Call::Unwatch(a, b)),
+        (0..FILES, any::<prop::sample::Index>(), span(), kind())
+            .prop_map(|(a, b, c, d)| Call::Rewatch(a, b, c, d)),
         (0..FILES).prop_map(Call::Read),
         (span(), prop::bool::weighted(0.2)).prop_map(|(a, b)| Call::Invalidate(a, b)),
     ]
@@ -305,7 +318,7 @@ fn change_of_protection_visits_only_the_files_that_ask() {
         quiet.0.add_region(cookie, WHOLE).unwrap();
         asking.0.add_region(cookie, WHOLE).unwrap();
     }
-    asking.0.set_up(0, true, || Ok(())).unwrap();
+    asking.set_up(0, true);
     notify(WHOLE, Change::PageProtection, true);
     assert_eq!(quiet.0.statistics().tally.visits, 0);
     assert_eq!(asking.0.statistics().pending, MANY);

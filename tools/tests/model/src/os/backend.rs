@@ -13,7 +13,7 @@ use std::{
 
 use super::{
     error::{EFAULT, Result},
-    interface::{Listener, MappingLock, Payer, SpaceId},
+    interface::{Listener, Lookup, MappingLock, PageId, Payer, SpaceId},
     tree::CALLS,
 };
 use crate::{
@@ -35,6 +35,10 @@ thread_local! {
     static LOCKS_HELD: Cell<usize> = const { Cell::new(0) };
     /// What other threads do at the next yield. It may set itself again.
     pub(crate) static ON_YIELD: Cell<Option<Box<dyn FnOnce()>>> = const { Cell::new(None) };
+    /// What other threads do before each hold of a lock and each lookup of pages.
+    pub(crate) static ON_STEP: Cell<Option<Box<dyn FnMut()>>> = const { Cell::new(None) };
+    /// The frame of each of the user's pages, from address 0.
+    pub(crate) static FRAMES: RefCell<Vec<usize>> = const { RefCell::new(Vec::new()) };
     /// The most calls of tree functions that were made in one hold of a lock.
     pub(crate) static LONGEST_HOLD: Cell<usize> = const { Cell::new(0) };
     /// The user's memory, from address 0. Any access past its end faults.
@@ -50,6 +54,27 @@ pub(crate) fn yield_cpu() {
     if let Some(others) = ON_YIELD.take() {
         others();
     }
+}
+
+fn let_others_step() {
+    if let Some(mut others) = ON_STEP.take() {
+        others();
+        ON_STEP.set(Some(others));
+    }
+}
+
+pub(crate) fn fatal_signal_pending() -> bool {
+    false
+}
+
+pub(crate) fn identify_pages(start: u64, ids: &mut [PageId], _: Lookup) -> usize {
+    assert_eq!(LOCKS_HELD.get(), 0, "looked pages up under a lock");
+    let_others_step();
+    FRAMES.with_borrow(|frames| {
+        let frames = frames.iter().skip(start as usize / PAGE_SIZE);
+        let pairs = ids.iter_mut().zip(frames);
+        pairs.map(|(id, frame)| *id = PageId(*frame)).count()
+    })
 }
 
 pub(crate) fn await_callbacks() {
@@ -166,6 +191,9 @@ impl<T> SpinLock<T> {
     }
 
     pub(crate) fn lock(&self) -> SpinLockGuard<'_, T> {
+        if LOCKS_HELD.get() == 0 {
+            let_others_step();
+        }
         LOCKS_HELD.set(LOCKS_HELD.get() + 1);
         CALLS.set(0);
         SpinLockGuard(match self.0.try_lock() {

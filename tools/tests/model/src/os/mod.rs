@@ -21,6 +21,7 @@ pub(crate) mod map;
 #[path = "../../../../../src/os/user.rs"]
 pub(crate) mod user;
 
+pub(crate) mod admin;
 mod backend;
 pub(crate) mod shared;
 mod tree;

@@ -37,7 +37,11 @@ macro_rules! shareable {
 }
 
 shareable!(Header { head, flags });
-shareable!(Consumer { claim, tail });
+shareable!(Consumer {
+    claim,
+    tail,
+    retired
+});
 shareable!(Record {
     event_type,
     flags,
