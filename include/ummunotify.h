@@ -56,6 +56,12 @@
 #define UMMUNOTIFY_CACHE_SEPARATE_RIGHTS 8
 
 /*
+ For your own backend: every page of a registration stays pinned for as long as it lasts. Only
+ then can the cache find that a report was needless, and keep the registration.
+ */
+#define UMMUNOTIFY_CACHE_PINS_PAGES 16
+
+/*
  Go on reporting after the first invalidation.
  */
 #define UMMUNOTIFY_RANGE_REPEAT 1
@@ -177,7 +183,11 @@ struct ummunotify_statistics {
    The size of all registrations, including those that only a handle keeps.
    */
   uint64_t pinned_bytes;
-  uint64_t reserved[7];
+  /*
+   Times that a recheck found the same pages, and so kept a registration.
+   */
+  uint64_t kept;
+  uint64_t reserved[6];
 };
 
 /*
@@ -424,6 +434,44 @@ int ummunotify_monitor_listen(const struct ummunotify_monitor *monitor,
                               uint32_t delay_ms,
                               void (*react)(void *context),
                               void *context);
+
+/*
+ Has the module record a registration's pages, so that `ummunotify_handle_check` can tell a
+ needless report from a replacement. Do this for a handle that will be held for long, as by a
+ window. It takes time in proportion to the registration.
+
+ It fails if the registration is not cached or has been invalidated, if it is not of ordinary
+ memory, at a limit of the module, and with a module older than 0.2.0. The handle still works.
+ */
+int ummunotify_handle_seal(const struct ummunotify_handle *handle);
+
+/*
+ Tells whether a handle is still good for `length` bytes at `address`. It returns 0 if they have
+ the pages that were pinned, `ESTALE` if they have others, `EFAULT` if they are not all mapped,
+ and `ENODATA` if it cannot tell. Those answers leave the message of `ummunotify_last_error` as
+ it was.
+
+ While nothing has been reported, it makes no system call. After a report, it needs a seal.
+ */
+int ummunotify_handle_check(const struct ummunotify_handle *handle,
+                            const void *address,
+                            size_t length);
+
+/*
+ Has the module record which pages a range has, for `ummunotify_range_recheck`. The whole range
+ must be pinned, from before this call until the last recheck. `writable` says whether that pin
+ is. From now on every invalidation of the range is reported.
+
+ Sealing costs about half as much as a registration. So seal only where a registration was once
+ lost to `UMMUNOTIFY_HIT_CLEARED` alone. If it fails, the range is as it was.
+ */
+int ummunotify_range_seal(const struct ummunotify_range *range, bool writable);
+
+/*
+ Makes a sealed range valid again if it has the same pages, and tells whether it is valid. It
+ faults in the part that was reported, so call it when the memory is about to be used.
+ */
+bool ummunotify_range_recheck(const struct ummunotify_range *range);
 
 /*
  Describes this thread's latest failure, in a sentence that names the cause. The text lasts until

@@ -26,4 +26,6 @@ pub mod verbs;
 
 pub use cache::{Access, Backend, Cache, Handle, Invalidations, Options, OwnedHandle, Statistics};
 pub use error::{Error, Result};
-pub use monitor::{Causes, Event, Limits, Listener, Monitor, Repeat, Watch};
+pub use monitor::{
+    Causes, Counts, Event, Limits, Listener, Monitor, Repeat, SealPolicy, Verdict, Watch,
+};

@@ -65,6 +65,16 @@ fn another_monitor_under_the_number_gives_no_stale_watch_and_loses_nothing() {
 }
 
 #[test]
+fn spare_watch_is_not_looked_for_in_the_other_file() {
+    let [first, other] = [(); 2].map(|()| Monitor::open().unwrap());
+    drop([&first, &other].map(|monitor| monitor.watch(1..2, Repeat::Once)));
+    let _reused = replace(first.as_fd().as_raw_fd(), &other);
+    let refused = first.watch(1..2, Repeat::Once);
+    assert!(matches!(refused, Err(Error::Closed)));
+    assert_eq!(watches_in_kernel(&other), 0);
+}
+
+#[test]
 fn status_word_that_only_the_other_file_has_is_not_read() {
     let [first, other] = [(); 2].map(|()| Monitor::open().unwrap());
     let _reused = replace(first.as_fd().as_raw_fd(), &other);
@@ -79,7 +89,7 @@ fn last_watch_that_the_user_may_have_is_not_taken_from_the_other_file() {
     let [first, other, hog] = [(); 3].map(|()| Monitor::open().unwrap());
     let _kept = first.watch(1..2, Repeat::Once).unwrap();
     let mut rest: Vec<_> = std::iter::from_fn(|| hog.watch(1..2, Repeat::Once).ok()).collect();
-    drop(rest.pop());
+    hog.unwatch_all(rest.pop());
     let _reused = replace(first.as_fd().as_raw_fd(), &other);
     assert!(first.watch(2..3, Repeat::Once).is_err());
     assert_eq!(watches_in_kernel(&other), 0);

@@ -114,3 +114,36 @@ fn listener_reacts_until_it_is_dropped() {
     arena.discard(0..1);
     assert_eq!(drain(&monitor).len(), 1);
 }
+
+#[test]
+fn dropped_watch_is_silent_and_its_successors_get_ids_of_their_own() {
+    let (monitor, arena) = (Monitor::open().unwrap(), Arena::new(2));
+    let mut ids = BTreeSet::new();
+    // More than one watch can have successors.
+    for round in 0..5000 {
+        let page = round % 2..round % 2 + 1;
+        let watch = monitor
+            .watch(arena.pages(page.clone()), Repeat::Once)
+            .unwrap();
+        assert!(watch.is_valid() && ids.insert(watch.id()));
+        if round % 100 < 2 {
+            arena.discard(1 - page.start..2 - page.start);
+            assert!(watch.is_valid());
+            arena.discard(page);
+            assert!(!watch.is_valid());
+            assert_eq!(drain(&monitor)[0].id, watch.id());
+        }
+    }
+    arena.discard(0..2);
+    assert!(!monitor.has_events());
+    assert_eq!(watches_in_kernel(&monitor), 0);
+}
+
+#[test]
+fn dropped_watch_leaves_room_for_a_batch_up_to_the_limit() {
+    let (monitor, arena) = (Monitor::open().unwrap(), Arena::new(1));
+    drop(monitor.watch(arena.pages(0..1), Repeat::Once));
+    let most = monitor.limits().unwrap().user_watches as usize;
+    let ranges = std::iter::repeat_n(arena.pages(0..1), most);
+    assert_eq!(monitor.watch_all(ranges, Repeat::Once).unwrap().len(), most);
+}

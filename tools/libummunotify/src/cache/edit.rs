@@ -12,10 +12,11 @@ use super::{
     directory::Directory,
     entry::{Entry, Extent},
     index::{Index, Key, key_of},
+    keeping::Chore,
     pool::Counted,
     types::{Access, Invalidations, Options},
 };
-use crate::monitor::Monitor;
+use crate::monitor::{Monitor, SealPolicy};
 
 /// A miss takes in only so many events, so that it does not pay for all that has died.
 pub(super) const EVENTS_PER_MISS: usize = 16;
@@ -27,16 +28,24 @@ pub(super) struct State<R> {
     pub(super) evictions: u64,
     /// What is being registered now and may then be cached, under the number of its miss.
     pub(super) awaited: Vec<(u64, Range<usize>)>,
+    /// `None` if the backend's pins cannot be relied on.
+    pub(super) policy: Option<SealPolicy>,
 }
 
 impl<R> State<R> {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(may_seal: bool) -> Self {
         Self {
             index: Index::new(),
             invalidations: Invalidations::default(),
             evictions: 0,
             awaited: Vec::new(),
+            policy: may_seal.then(SealPolicy::new),
         }
+    }
+
+    pub(super) fn wants_seal(&self, entry: &Entry<R>) -> bool {
+        let policy = self.policy.as_ref();
+        policy.is_some_and(|policy| policy.wants(&entry.range))
     }
 }
 
@@ -51,15 +60,17 @@ pub(super) struct Edit<'a, R> {
     pub(super) retired: Vec<Counted<Entry<R>>>,
     /// The bytes that releasing those should unpin.
     pub(super) freed: usize,
+    /// What else to do then.
+    pub(super) chores: Vec<Chore<R>>,
 }
 
 impl<'a, R> Edit<'a, R> {
-    fn layers(&self) -> impl Iterator<Item = Access> + use<'a, R> {
+    pub(super) fn layers(&self) -> impl Iterator<Item = Access> + use<'a, R> {
         let layers = self.directory.layers();
         layers.map(|(key, _)| Access::from_bits_retain(key))
     }
 
-    fn retire(&mut self, keys: impl IntoIterator<Item = Key>) {
+    pub(super) fn retire(&mut self, keys: impl IntoIterator<Item = Key>) {
         for key in keys {
             if let Some(entry) = self.state.index.remove(key, self.directory) {
                 if entry.is_only_reference() {
@@ -88,11 +99,9 @@ impl<'a, R> Edit<'a, R> {
         let mut events = Vec::new();
         // What could not be read stays pending, and no lookup relies on events.
         let _ = monitor.drain_at_most(limit, &mut events);
-        for event in &events {
-            self.state.invalidations.count(event.causes);
-            self.retire(self.state.index.watched_by(event.id));
-        }
-        events.len()
+        let taken = events.len();
+        events.into_iter().for_each(|event| self.take_in(event));
+        taken
     }
 
     /// Drops dead entries or else an idle one, with a bounded effort. Says whether any was idle.

@@ -4,8 +4,11 @@
 
 use std::{num::NonZeroU32, ops::Range, sync::atomic::AtomicU64};
 
-use super::types::Access;
-use crate::monitor::Watch;
+use super::types::{Access, Backend};
+use crate::{
+    error::{Error, Result},
+    monitor::{Verdict, Watch},
+};
 
 /// Whole pages, and rights to them.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,6 +35,23 @@ impl<R> Entry<R> {
     #[inline]
     pub(super) fn is_valid(&self) -> bool {
         self.watch.as_ref().is_some_and(Watch::is_valid)
+    }
+
+    pub(super) fn seal(&self, backend: &impl Backend) -> Result<()> {
+        if !backend.pins_pages() {
+            return Err(Error::Invalid(
+                "the backend does not say that it pins pages",
+            ));
+        }
+        let unwatched = Error::Invalid("the registration is not cached, and so has no watch");
+        let watch = self.watch.as_ref().ok_or(unwatched)?;
+        watch.seal(self.access.is_writable())
+    }
+
+    pub(super) fn check(&self, address: usize, length: usize) -> Verdict {
+        let part = address..address.saturating_add(length);
+        let watch = self.watch.as_ref().filter(|_| self.covers(&part));
+        watch.map_or(Verdict::Unknown, |watch| watch.compare(part))
     }
 
     #[inline]

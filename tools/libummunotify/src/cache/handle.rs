@@ -13,6 +13,7 @@ use super::{
     shared::{Reference, Shared},
     types::{Access, Backend},
 };
+use crate::{error::Result, monitor::Verdict};
 
 /// Keeps a registration for a transfer, even if the cache drops it meanwhile.
 ///
@@ -39,6 +40,34 @@ impl<'a, B: Backend> Handle<'a, B> {
     /// The registration's rights, which may be more than were asked for.
     pub fn access(&self) -> Access {
         self.entry.access
+    }
+
+    /// Has the module record the registration's pages, so that [`check`](Self::check) can tell a
+    /// needless report from a replacement. Do this for a handle that will be held for long, as by a
+    /// window. [`Watch::seal`](crate::Watch::seal) says what it costs and when it fails.
+    pub fn seal(&self) -> Result<()> {
+        self.entry.seal(&self.shared.backend)
+    }
+
+    /// Tells whether the handle is still good for `length` bytes at `address`. While nothing has
+    /// been reported, it makes no system call. After a report, it needs a seal.
+    ///
+    /// ```
+    /// use ummunotify::{Access, Cache, Options, Verdict, verbs::Verbs};
+    ///
+    /// let cache = Cache::new(Verbs::open(None)?, Options::default())?;
+    /// let buffer = vec![1u8; 64 << 20];
+    /// let address = buffer.as_ptr() as usize;
+    /// let window = cache.get(address, 4096, Access::REMOTE_WRITE)?;
+    /// window.seal()?;
+    /// assert_eq!(window.check(address, 4096), Verdict::Same);
+    ///
+    /// drop(buffer);
+    /// assert_eq!(window.check(address, 4096), Verdict::Unmapped);
+    /// # Ok::<(), ummunotify::Error>(())
+    /// ```
+    pub fn check(&self, address: usize, length: usize) -> Verdict {
+        self.entry.check(address, length)
     }
 
     /// The entry's slot, which now stands for the handle.
@@ -109,6 +138,16 @@ impl<B: Backend> OwnedHandle<B> {
     /// The registration's rights, which may be more than were asked for.
     pub fn access(&self) -> Access {
         self.entry.access
+    }
+
+    /// See [`Handle::seal`].
+    pub fn seal(&self) -> Result<()> {
+        self.entry.seal(&self.shared.backend)
+    }
+
+    /// See [`Handle::check`].
+    pub fn check(&self, address: usize, length: usize) -> Verdict {
+        self.entry.check(address, length)
     }
 }
 

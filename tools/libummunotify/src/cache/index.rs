@@ -59,8 +59,8 @@ impl<R> Index<R> {
         self.entries.len()
     }
 
-    pub(super) fn watched_by(&self, id: u64) -> Option<Key> {
-        self.by_watch.get(&id).copied()
+    pub(super) fn watched_by(&self, id: u64) -> Option<&Counted<Entry<R>>> {
+        Some(&self.entries.get(self.by_watch.get(&id)?)?.entry)
     }
 
     /// The entries of a layer that start in `starts`, in order.

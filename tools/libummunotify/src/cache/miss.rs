@@ -10,7 +10,7 @@ use std::{
 
 use super::{
     budget::Charge,
-    edit::EVENTS_PER_MISS,
+    edit::{EVENTS_PER_MISS, Edit},
     entry::{Entry, Extent},
     pool::Counted,
     recency,
@@ -42,11 +42,7 @@ impl<B: Backend> Shared<B> {
             return self.register(&request, None).map(Counted::alone);
         }
 
-        // A lookup without the lock can overlook an entry while the directory changes.
-        if let Some(entry) = self.edit(|edit| {
-            edit.take_in_events(EVENTS_PER_MISS);
-            self.search(&asked, access, |entry| edit.retired.push(entry))
-        }) {
+        if let Some(entry) = self.look_again(&asked, access) {
             return Ok(entry);
         }
         let number = self.misses.fetch_add(1, Relaxed);
@@ -57,6 +53,20 @@ impl<B: Backend> Shared<B> {
             None => self.register_alone(&request),
         };
         self.insert(number, made)
+    }
+
+    /// A lookup without the lock can overlook an entry while the directory changes. It also passes
+    /// over one that a recheck can keep.
+    fn look_again(&self, asked: &Range<usize>, access: Access) -> Option<Reference<B>> {
+        let search = |edit: &mut Edit<_>| self.search(asked, access, |it| edit.retired.push(it));
+        let mut is_rechecked = false;
+        let found = self.edit(|edit| {
+            edit.take_in_events(EVENTS_PER_MISS);
+            let found = search(edit);
+            is_rechecked = found.is_none() && edit.recheck_for(asked, access);
+            found
+        });
+        found.or_else(|| is_rechecked.then(|| self.edit(search))?)
     }
 
     fn register_merged(
@@ -178,6 +188,7 @@ impl<B: Backend> Shared<B> {
             // keeps `self` alive.
             Ok(match unsafe { self.pool.insert(entry) } {
                 Ok([indexed, handed_out]) => {
+                    edit.consider_seal(&indexed);
                     edit.state.index.insert(indexed, edit.directory);
                     handed_out
                 }
@@ -201,11 +212,8 @@ impl<B: Backend> Shared<B> {
     pub(super) fn progress(&self) -> usize {
         let mut died = 0;
         while self.working_monitor().is_some_and(Monitor::has_events) {
-            let taken = self.edit(|edit| {
-                let taken = edit.take_in_events(EVENTS_PER_EDIT);
-                died += edit.retired.len();
-                taken
-            });
+            let (taken, gone) = self.edit_and_count(|edit| edit.take_in_events(EVENTS_PER_EDIT));
+            died += gone;
             if taken < EVENTS_PER_EDIT {
                 break;
             }

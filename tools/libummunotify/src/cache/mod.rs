@@ -4,7 +4,8 @@
 //!
 //! A hit (`shared`) asks the `directory` for a slot of the `pool`, takes a reference to it, and
 //! checks the `entry` that it finds there. A `miss` registers, and under the lock makes an `edit`
-//! to the `index`, which keeps the directory in step.
+//! to the `index`, which keeps the directory in step. `keeping` saves entries that were invalidated
+//! needlessly.
 
 mod arena;
 mod budget;
@@ -13,6 +14,7 @@ mod edit;
 mod entry;
 mod handle;
 mod index;
+mod keeping;
 mod miss;
 mod pool;
 mod recency;
@@ -174,6 +176,19 @@ impl<B: Backend> Cache<B> {
         // SAFETY: `into_raw` forgot the reference.
         let entry = unsafe { pool::Counted::from_raw(raw.cast()) };
         self.shared.release(entry);
+    }
+
+    /// # Safety
+    ///
+    /// `raw` came from [`Handle::into_raw`] for a handle of this cache, and is not released while
+    /// the result lasts.
+    pub(crate) unsafe fn borrow_raw(
+        &self,
+        raw: std::ptr::NonNull<()>,
+    ) -> ManuallyDrop<Handle<'_, B>> {
+        // SAFETY: `into_raw` forgot the reference, and it is forgotten again.
+        let entry = unsafe { pool::Counted::from_raw(raw.cast()) };
+        ManuallyDrop::new(Handle::new(&self.shared, entry))
     }
 
     pub(crate) fn is_inherited(&self) -> bool {

@@ -141,6 +141,14 @@ impl<T> Counted<T> {
         unsafe { self.0.as_ref() }
     }
 
+    /// Another reference, unless the count is full.
+    pub(super) fn share(&self) -> Option<Self> {
+        let count_in = |state| (state & REFERENCES < REFERENCES).then_some(state + 1);
+        let state = &self.slot().state;
+        state.fetch_update(Relaxed, Relaxed, count_in).ok()?;
+        Some(Self(self.0))
+    }
+
     /// Takes back the hit that [`Slot::hit`] counted.
     pub(super) fn was_no_hit(&self) {
         self.slot().state.fetch_sub(HIT, Relaxed);

@@ -55,7 +55,7 @@ impl<B: Backend> Shared<B> {
         // Otherwise its first pin would replace the page.
         placeholder.first_word::<AtomicU32>().store(0, Relaxed);
         Ok(Self {
-            state: Mutex::new(State::new()),
+            state: Mutex::new(State::new(backend.pins_pages())),
             directory: Directory::new(),
             pool: Pool::new(),
             budget: Budget::new(options.max_bytes),
@@ -187,6 +187,14 @@ impl<B: Backend> Shared<B> {
 
     /// Not for a fork child.
     pub(super) fn edit<T>(&self, change: impl FnOnce(&mut Edit<B::Registration>) -> T) -> T {
+        self.edit_and_count(change).0
+    }
+
+    /// Also returns how many entries left the index.
+    pub(super) fn edit_and_count<T>(
+        &self,
+        change: impl FnOnce(&mut Edit<B::Registration>) -> T,
+    ) -> (T, usize) {
         let mut state = lock(&self.state);
         let mut edit = Edit {
             state: &mut state,
@@ -196,11 +204,16 @@ impl<B: Backend> Shared<B> {
             options: &self.options,
             retired: Vec::new(),
             freed: 0,
+            chores: Vec::new(),
         };
-        let (result, retired) = (change(&mut edit), edit.retired);
+        let (result, retired, chores) = (change(&mut edit), edit.retired, edit.chores);
         drop(state);
+        let mut gone = retired.len();
         retired.into_iter().for_each(|entry| self.release(entry));
-        result
+        if !chores.is_empty() {
+            gone += self.do_chores(chores);
+        }
+        (result, gone)
     }
 
     pub(super) fn forget(&self, range: Range<usize>) {
@@ -213,6 +226,7 @@ impl<B: Backend> Shared<B> {
         let unlocked = Statistics {
             misses: self.misses.load(Relaxed),
             pinned_bytes: self.pinned_bytes.load(Relaxed),
+            kept: self.monitor.as_ref().map_or(0, Monitor::kept),
             ..Statistics::default()
         };
         if self.guard.in_child() {

@@ -31,6 +31,12 @@ impl Access {
     ///
     /// They are not rights. A registration serves only requests with the same optional flags.
     pub const OPTIONAL: Self = Self::from_bits_retain((1 << 30) - (1 << 20));
+
+    /// Whether the kernel pins such memory for writing.
+    #[must_use]
+    pub fn is_writable(self) -> bool {
+        self.intersects(Self::all().difference(Self::REMOTE_READ))
+    }
 }
 
 /// Pins and unpins memory. The cache holds no lock during these calls, and may make them from
@@ -72,6 +78,12 @@ pub trait Backend: Send + Sync + 'static {
 
     /// Called once for each registration. Its memory may have been unmapped by then.
     fn deregister(&self, registration: Self::Registration);
+
+    /// Whether every page of a registration stays pinned for as long as it lasts. Only then can
+    /// the cache find that a report was needless, and keep the registration.
+    fn pins_pages(&self) -> bool {
+        false
+    }
 }
 
 /// How a cache behaves.
@@ -203,6 +215,8 @@ pub struct Statistics {
     pub misses: u64,
     /// Counted when the cache takes in the event: at a miss, or in `progress`.
     pub invalidations: Invalidations,
+    /// Times that a recheck found the same pages, and so kept a registration.
+    pub kept: u64,
     /// Idle entries that were dropped for a limit of the cache, the module or the backend.
     pub evictions: u64,
     /// Registrations that lookups can find.

@@ -56,7 +56,8 @@ pub struct ummunotify_backend {
 
 pub(super) enum Either {
     Verbs(Verbs),
-    Custom(ummunotify_backend),
+    /// With whether it pins pages.
+    Custom(ummunotify_backend, bool),
 }
 
 pub(super) struct Registration {
@@ -84,7 +85,7 @@ impl Backend for Either {
                     region: Some(region),
                 });
             }
-            Self::Custom(backend) => backend,
+            Self::Custom(backend, _) => backend,
         };
         let (start, mut raw) = (range.start as *mut c_void, null_mut());
         let errno = backend.register_memory.map_or(libc::EINVAL, |register| {
@@ -104,12 +105,16 @@ impl Backend for Either {
                 .region
                 .into_iter()
                 .for_each(|region| verbs.deregister(region)),
-            Self::Custom(backend) => {
+            Self::Custom(backend, _) => {
                 if let Some(deregister) = backend.deregister_memory {
                     // SAFETY: The backend made this registration, and gets it back once.
                     unsafe { deregister(backend.context, registration.raw) };
                 }
             }
         }
+    }
+
+    fn pins_pages(&self) -> bool {
+        !matches!(self, Self::Custom(_, false))
     }
 }

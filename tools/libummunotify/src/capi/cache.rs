@@ -30,9 +30,12 @@ pub const UMMUNOTIFY_CACHE_RELAXED_ORDERING: u32 = 4;
 /// Give each handle exactly the rights that it asked for. Otherwise a merged registration has the
 /// rights of all its parts, over all its pages.
 pub const UMMUNOTIFY_CACHE_SEPARATE_RIGHTS: u32 = 8;
+/// For your own backend: every page of a registration stays pinned for as long as it lasts. Only
+/// then can the cache find that a report was needless, and keep the registration.
+pub const UMMUNOTIFY_CACHE_PINS_PAGES: u32 = 16;
 
 /// A registration cache. Any thread may use it.
-pub struct ummunotify_cache(Cache<Either>);
+pub struct ummunotify_cache(pub(super) Cache<Either>);
 
 /// All zero gives the defaults.
 #[repr(C)]
@@ -79,7 +82,9 @@ pub struct ummunotify_statistics {
     pub entries: u64,
     /// The size of all registrations, including those that only a handle keeps.
     pub pinned_bytes: u64,
-    pub reserved: [u64; 7],
+    /// Times that a recheck found the same pages, and so kept a registration.
+    pub kept: u64,
+    pub reserved: [u64; 6],
 }
 
 fn open(
@@ -91,6 +96,7 @@ fn open(
         let cache = given(cache)?.write(null_mut());
         let options = options.copied().unwrap_or_default();
         let known = UMMUNOTIFY_CACHE_SEPARATE_RIGHTS
+            | UMMUNOTIFY_CACHE_PINS_PAGES
             | UMMUNOTIFY_CACHE_STRICT
             | UMMUNOTIFY_CACHE_THREAD
             | UMMUNOTIFY_CACHE_RELAXED_ORDERING;
@@ -125,7 +131,9 @@ pub unsafe extern "C" fn ummunotify_cache_open(
 ) -> c_int {
     let complete = backend
         .filter(|backend| backend.register_memory.is_some() && backend.deregister_memory.is_some());
-    open(|_| Ok(Either::Custom(*given(complete)?)), options, cache)
+    let pins = |flags| flags & UMMUNOTIFY_CACHE_PINS_PAGES != 0;
+    let backend = |flags| Ok(Either::Custom(*given(complete)?, pins(flags)));
+    open(backend, options, cache)
 }
 
 /// Makes a cache over libibverbs. `pd` is a `struct ibv_pd *`, and must outlive the cache.
@@ -345,6 +353,7 @@ pub unsafe extern "C" fn ummunotify_cache_statistics(
             evictions: now.evictions,
             entries: now.entries as u64,
             pinned_bytes: now.pinned_bytes as u64,
+            kept: now.kept,
             ..Default::default()
         });
         Ok(())

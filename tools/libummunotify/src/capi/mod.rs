@@ -12,4 +12,5 @@ mod backend;
 mod cache;
 mod events;
 mod monitor;
+mod seals;
 mod status;

@@ -3,14 +3,17 @@
 //! The monitor and its ranges.
 
 use std::{
-    collections::BTreeMap,
+    collections::HashMap,
     ffi::{c_int, c_void},
     mem::MaybeUninit,
+    ops::Range,
     os::fd::{AsFd, AsRawFd},
     ptr::{NonNull, null_mut},
     slice,
-    sync::Arc,
+    sync::{Arc, MutexGuard},
 };
+
+use foldhash::fast::FixedState;
 
 use super::status::{given, guarded};
 use crate::{
@@ -31,8 +34,10 @@ pub struct ummunotify_monitor {
     pub(super) spare: Mutex<Vec<Event>>,
 }
 
-/// The ranges that are being watched, by id.
-pub(super) struct Ranges(pub(super) Mutex<BTreeMap<u64, Known>>);
+type ById = HashMap<u64, Known, FixedState>;
+
+/// The ranges that are being watched.
+pub(super) struct Ranges(pub(super) Mutex<ById>);
 
 /// What C knows a watch by.
 pub(super) struct Known {
@@ -45,7 +50,7 @@ unsafe impl Send for Known {}
 
 /// A watched range.
 pub struct ummunotify_range {
-    watch: Watch,
+    pub(super) watch: Watch,
     context: *mut c_void,
     ranges: Arc<Ranges>,
 }
@@ -59,43 +64,43 @@ pub struct ummunotify_request {
     pub context: *mut c_void,
 }
 
+impl ummunotify_request {
+    #[inline]
+    fn span(&self) -> Result<Range<usize>> {
+        let start = self.address as usize;
+        match start.checked_add(self.length) {
+            Some(end) => Ok(start..end),
+            None => Err(Error::Invalid("the range wraps round")),
+        }
+    }
+}
+
 impl ummunotify_monitor {
-    fn watch(
-        &self,
-        requests: &[ummunotify_request],
-        flags: u32,
-        results: &mut [MaybeUninit<*mut ummunotify_range>],
-    ) -> Result<()> {
+    /// The lock is taken before the watches are made, so that a reader who meets a new watch's
+    /// event finds its range.
+    #[inline]
+    fn prepare(&self, flags: u32) -> Result<(Repeat, MutexGuard<'_, ById>)> {
         let repeat = match flags {
             0 => Repeat::Once,
             UMMUNOTIFY_RANGE_REPEAT => Repeat::Always,
             _ => return Err(Error::Invalid("the flags have an unknown bit")),
         };
-        let span = |request: &ummunotify_request| {
-            let start = request.address as usize;
-            Some(start..start.checked_add(request.length)?)
-        };
-        if requests.iter().any(|request| span(request).is_none()) {
-            return Err(Error::Invalid("the range wraps round"));
-        }
         if self.monitor.is_inherited() {
             return Err(Error::Forked);
         }
-        // Taken first, so that a reader who meets a new watch's event finds its range.
-        let mut ranges = lock(&self.ranges.0);
-        let watches = self
-            .monitor
-            .watch_all(requests.iter().filter_map(span), repeat)?;
-        for ((watch, request), result) in watches.into_iter().zip(requests).zip(results) {
-            let (id, context) = (watch.id(), request.context);
-            let range = *result.write(Box::into_raw(Box::new(ummunotify_range {
-                watch,
-                context,
-                ranges: Arc::clone(&self.ranges),
-            })));
-            ranges.insert(id, Known { range, context });
-        }
-        Ok(())
+        Ok((repeat, lock(&self.ranges.0)))
+    }
+
+    #[inline]
+    fn keep(&self, ranges: &mut ById, watch: Watch, context: *mut c_void) -> *mut ummunotify_range {
+        let id = watch.id();
+        let range = Box::into_raw(Box::new(ummunotify_range {
+            watch,
+            context,
+            ranges: Arc::clone(&self.ranges),
+        }));
+        ranges.insert(id, Known { range, context });
+        range
     }
 }
 
@@ -104,8 +109,9 @@ impl ummunotify_monitor {
 /// # Safety
 ///
 /// `range` came from a call that watches, and the caller gives it up.
+#[inline]
 unsafe fn take_watch(range: NonNull<ummunotify_range>) -> Watch {
-    // SAFETY: `ummunotify_monitor::watch` made this box.
+    // SAFETY: `ummunotify_monitor::keep` made this box.
     let range = unsafe { Box::from_raw(range.as_ptr()) };
     // A fork child must take no lock.
     if !range.watch.monitor().is_inherited() {
@@ -186,7 +192,11 @@ pub unsafe extern "C" fn ummunotify_monitor_watch(
             length,
             context: null_mut(),
         };
-        given(monitor)?.watch(&[request], flags, slice::from_mut(range))
+        let (monitor, span) = (given(monitor)?, request.span()?);
+        let (repeat, mut known) = monitor.prepare(flags)?;
+        let watch = monitor.monitor.watch(span, repeat)?;
+        range.write(monitor.keep(&mut known, watch, null_mut()));
+        Ok(())
     })
 }
 
@@ -208,7 +218,14 @@ pub unsafe extern "C" fn ummunotify_monitor_watch_all(
         ranges.fill(MaybeUninit::new(null_mut()));
         // SAFETY: The caller gives `count` requests.
         let requests = unsafe { slice::from_raw_parts(requests?.as_ptr(), count) };
-        given(monitor)?.watch(requests, flags, ranges)
+        let spans = requests.iter().map(ummunotify_request::span);
+        let (monitor, spans) = (given(monitor)?, spans.collect::<Result<Vec<_>>>()?);
+        let (repeat, mut known) = monitor.prepare(flags)?;
+        let watches = monitor.monitor.watch_all(spans, repeat)?;
+        for ((watch, request), range) in watches.into_iter().zip(requests).zip(ranges) {
+            range.write(monitor.keep(&mut known, watch, request.context));
+        }
+        Ok(())
     })
 }
 

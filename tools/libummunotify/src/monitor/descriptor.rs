@@ -39,27 +39,35 @@ impl Descriptor {
         Ok(this)
     }
 
+    #[inline]
     fn newest_claim(&self) -> &'static AtomicU64 {
         &CLAIMS[self.fd.as_raw_fd() as usize % CLAIMS.len()]
     }
 
     /// The descriptor, unless its number has become another file's or nobody's.
     pub(super) fn checked(&self) -> Result<BorrowedFd<'_>> {
-        let newest = self.newest_claim().load(Relaxed);
-        let reopened = newest != self.claim && newest >> 32 == self.claim >> 32;
         let inode = |stat: &Stat| (stat.st_dev, stat.st_ino);
         let same = || fstat(self.unchecked()).is_ok_and(|now| inode(&now) == inode(&self.opened));
-        if self.is_lost() || reopened || !same() {
+        if self.is_known_lost() || !same() {
             return Err(self.lose());
         }
         Ok(self.unchecked())
     }
 
+    /// The part of the check that needs no system call.
+    #[inline]
+    pub(super) fn is_known_lost(&self) -> bool {
+        let newest = self.newest_claim().load(Relaxed);
+        self.is_lost() || (newest != self.claim && newest >> 32 == self.claim >> 32)
+    }
+
+    #[inline]
     pub(super) fn unchecked(&self) -> BorrowedFd<'_> {
         self.fd.as_fd()
     }
 
     /// Whether a check has failed.
+    #[inline]
     pub(super) fn is_lost(&self) -> bool {
         self.lost.load(Relaxed)
     }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 
-//! One open file of the device: its system calls and its mappings.
+//! One open file of the device: its mappings, and the adding and removing of its watches.
 //!
 //! The mappings keep the file alive, so watches stay truthful even if the program closes the
 //! descriptor. [`Descriptor`] notices that, unless other code has opened the device again under the
@@ -9,20 +9,22 @@
 
 use std::{
     hash::{BuildHasher, RandomState},
-    io,
     mem::ManuallyDrop,
-    os::fd::{AsFd, AsRawFd, BorrowedFd},
+    os::fd::{AsFd, BorrowedFd},
     sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
 };
 
 use rustix::{
     fs::{Mode, OFlags},
-    io::Errno,
     mm::ProtFlags,
     param::page_size,
 };
 
-use super::descriptor::Descriptor;
+use super::{
+    calls::{batch, ioctl, is_readable, remove},
+    descriptor::Descriptor,
+    spare::GENERATIONS,
+};
 use crate::{
     error::{Error, Result},
     fork::ForkGuard,
@@ -40,9 +42,9 @@ pub(super) struct Mappings {
 }
 
 impl Mappings {
-    pub(super) fn status_word(&self, entry: &ummunotify_watch) -> &AtomicU64 {
-        let offset = entry.status_index as usize * size_of::<u64>();
-        self.status.word(offset)
+    #[inline]
+    pub(super) fn status_word(&self, index: u32) -> &AtomicU64 {
+        self.status.word(index as usize * size_of::<u64>())
     }
 }
 
@@ -51,10 +53,10 @@ pub(super) struct Device {
     guard: ForkGuard,
     pub(super) layout: ummunotify_setup,
     mappings: ManuallyDrop<Mappings>,
-    /// A cookie is an id plus this.
+    /// A cookie is an id plus this, and so is never 0.
     salt: u64,
     next_id: AtomicU64,
-    newest_token: AtomicU64,
+    pub(super) newest_token: AtomicU64,
     /// The status table is known to have grown this far.
     readable_words: AtomicUsize,
 }
@@ -66,13 +68,8 @@ impl Device {
             .map_err(|errno| Error::Open(errno.into()))?;
         let descriptor = Descriptor::new(fd)?;
         let (fd, guard) = (descriptor.unchecked(), ForkGuard::new()?);
-        let mut layout = ummunotify_setup {
-            size: size_of::<ummunotify_setup>() as u32,
-            ring_slots: RING_SLOTS,
-            ..Default::default()
-        };
-        // SAFETY: This is the argument that the command takes.
-        unsafe { ioctl(fd, UMMUNOTIFY_SETUP, &mut layout, "set up the ring") }?;
+        // An older module refuses the flag.
+        let layout = set_up(fd, UMMUNOTIFY_SETUP_RETIRING).or_else(|_| set_up(fd, 0))?;
 
         let map = |offset, size, rights| Mapping::of_device(fd.as_fd(), offset, size, rights);
         let writable = ProtFlags::READ | ProtFlags::WRITE;
@@ -87,8 +84,8 @@ impl Device {
             guard,
             layout,
             mappings,
-            salt: RandomState::new().hash_one(0),
-            next_id: AtomicU64::new(1),
+            salt: RandomState::new().hash_one(0) >> 1,
+            next_id: AtomicU64::new(GENERATIONS),
             newest_token: AtomicU64::new(0),
             readable_words: AtomicUsize::new(0),
         })
@@ -101,13 +98,15 @@ impl Device {
     }
 
     pub(super) fn new_cookie(&self) -> u64 {
-        self.next_id.fetch_add(1, Relaxed).wrapping_add(self.salt)
+        self.cookie_of(self.next_id.fetch_add(GENERATIONS, Relaxed))
     }
 
+    #[inline]
     pub(super) fn id_of(&self, cookie: u64) -> u64 {
         cookie.wrapping_sub(self.salt)
     }
 
+    #[inline]
     pub(super) fn cookie_of(&self, id: u64) -> u64 {
         id.wrapping_add(self.salt)
     }
@@ -190,7 +189,7 @@ impl Device {
     /// The word at an index that may be another file's, and so past what this table has grown to.
     fn status(&self, entry: &ummunotify_watch) -> Option<u64> {
         let (word, index) = (
-            self.mappings.status_word(entry),
+            self.mappings.status_word(entry.status_index),
             entry.status_index as usize,
         );
         if index >= self.readable_words.load(Relaxed) {
@@ -209,6 +208,18 @@ impl Device {
             remove(fd, cookies);
         }
     }
+}
+
+fn set_up(fd: BorrowedFd, flags: u32) -> Result<ummunotify_setup> {
+    let mut layout = ummunotify_setup {
+        size: size_of::<ummunotify_setup>() as u32,
+        flags,
+        ring_slots: RING_SLOTS,
+        ..Default::default()
+    };
+    // SAFETY: This is the argument that the command takes.
+    unsafe { ioctl(fd, UMMUNOTIFY_SETUP, &mut layout, "set up the ring") }?;
+    Ok(layout)
 }
 
 struct Added {
@@ -231,82 +242,4 @@ impl Drop for Device {
             unsafe { ManuallyDrop::drop(&mut self.mappings) };
         }
     }
-}
-
-/// Has the kernel load the word, which gives an error where a load of ours would give `SIGBUS`.
-fn is_readable(word: &AtomicU64) -> bool {
-    let wait = libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG;
-    let no_time = libc::timespec {
-        tv_sec: 0,
-        tv_nsec: 0,
-    };
-    // SAFETY: The call only reads the word and the time.
-    let status = unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), wait, u32::MAX, &no_time) };
-    status == 0 || io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT)
-}
-
-/// Reads some events of the backlog. None are left if it returns none, or ends with a LAST.
-pub(super) fn read<'a>(
-    fd: BorrowedFd,
-    events: &'a mut [ummunotify_event],
-) -> Result<&'a [ummunotify_event]> {
-    // SAFETY: The slice is of integers with no padding, so it is bytes, and any bytes will do.
-    let bytes = unsafe {
-        std::slice::from_raw_parts_mut(events.as_mut_ptr().cast::<u8>(), size_of_val(events))
-    };
-    match rustix::io::read(fd, bytes) {
-        Ok(size) => Ok(&events[..size / size_of::<ummunotify_event>()]),
-        Err(Errno::AGAIN) => Ok(&[]),
-        Err(errno) => Err(Error::system("read events")(errno)),
-    }
-}
-
-fn remove(fd: BorrowedFd, cookies: &mut [u64]) {
-    // It fails only on another file, which has nothing of ours.
-    // SAFETY: These are the entries that the command takes.
-    let _ = unsafe { batch(fd, UMMUNOTIFY_UNWATCH, cookies, "remove a watch") };
-}
-
-/// Returns how many entries took effect, and why the next did not.
-///
-/// # Safety
-///
-/// `fd` is of the device, and `command` takes a batch of `T`.
-unsafe fn batch<T>(
-    fd: BorrowedFd,
-    command: u32,
-    entries: &mut [T],
-    action: &'static str,
-) -> (usize, Result<()>) {
-    let mut batch = ummunotify_batch {
-        size: size_of::<ummunotify_batch>() as u32,
-        entries: entries.as_mut_ptr() as u64,
-        entry_size: size_of::<T>() as u32,
-        count: entries.len().try_into().unwrap_or(u32::MAX),
-        ..Default::default()
-    };
-    // SAFETY: The caller vouches for the command, and the batch describes `entries`.
-    let result = unsafe { ioctl(fd, command, &mut batch, action) };
-    (batch.done as usize, result)
-}
-
-/// # Safety
-///
-/// `fd` is of the device, `command` takes a `T`, and any pointer in `argument` is valid for it.
-unsafe fn ioctl<T>(
-    fd: BorrowedFd,
-    command: u32,
-    argument: &mut T,
-    action: &'static str,
-) -> Result<()> {
-    // SAFETY: The caller vouches for the argument.
-    if unsafe { libc::ioctl(fd.as_raw_fd(), command as libc::Ioctl, &raw mut *argument) } == 0 {
-        return Ok(());
-    }
-    let source = io::Error::last_os_error();
-    Err(match source.raw_os_error() {
-        Some(libc::ENOSPC) => Error::Limit,
-        Some(libc::EPERM) => Error::Forked,
-        _ => Error::System { action, source },
-    })
 }

@@ -16,7 +16,7 @@ use std::{
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::{descriptor::Descriptor, watch::Monitor};
+use super::{descriptor::Descriptor, watcher::Monitor};
 use crate::{
     error::{Error, Result},
     sync::{Mutex, lock},

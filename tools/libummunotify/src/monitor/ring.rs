@@ -8,8 +8,9 @@ use std::{
 };
 
 use super::{
+    calls::read,
     consume::{Record, Words, consume},
-    device::{Device, Mappings, read},
+    device::{Device, Mappings},
     event::Event,
 };
 use crate::{

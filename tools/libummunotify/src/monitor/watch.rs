@@ -1,212 +1,18 @@
 // SPDX-License-Identifier: BSD-2-Clause
 
-//! The monitor and its watches.
+//! A watch, and whether it is valid.
 
 use std::{
     fmt,
-    ops::Range,
-    os::fd::{AsFd, BorrowedFd},
     ptr::NonNull,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
 
-use super::{device::Device, event::Event, ring::Consumer};
+use super::{seal::SealState, watcher::Monitor};
 use crate::{
     error::{Error, Result},
-    uapi::*,
+    uapi::ummunotify_watch,
 };
-
-/// Whether a watch goes on reporting after its first invalidation. Its validity ends there either
-/// way.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Repeat {
-    /// One event, which condemns the whole range. All that a cache needs.
-    Once,
-    /// An event covers every invalidation.
-    Always,
-}
-
-/// What the module allows.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Limits {
-    /// Watches of one monitor.
-    pub monitor_watches: u64,
-    /// Watches of one user.
-    pub user_watches: u64,
-    /// Monitors of one user.
-    pub user_monitors: u64,
-    /// This kernel cannot tell a change of protection (`mprotect`, `fork`) from a replacement, so
-    /// each invalidates watches too.
-    pub protection_invalidates: bool,
-}
-
-struct Shared {
-    device: Device,
-    consumer: Consumer,
-}
-
-/// Tells when the pages behind ranges of this process's addresses are replaced.
-///
-/// Clones are the same monitor. Its descriptor polls readable while events are pending.
-///
-/// If the program closes that descriptor, the watches that exist stay truthful, and calls that need
-/// the descriptor fail with [`Error::Closed`].
-///
-/// ```
-/// use ummunotify::{Causes, Monitor, Repeat};
-///
-/// let monitor = Monitor::open()?;
-/// // So large that the allocator returns it to the kernel when it is freed.
-/// let buffer = vec![0u8; 64 << 20];
-/// let start = buffer.as_ptr() as usize;
-/// let watch = monitor.watch(start..start + buffer.len(), Repeat::Once)?;
-/// assert!(watch.is_valid());
-///
-/// drop(buffer);
-/// assert!(!watch.is_valid());
-/// let mut events = Vec::new();
-/// monitor.drain(&mut events)?;
-/// assert_eq!((events[0].id, events[0].causes), (watch.id(), Causes::UNMAPPED));
-/// # Ok::<(), ummunotify::Error>(())
-/// ```
-#[derive(Clone)]
-pub struct Monitor(Arc<Shared>);
-
-impl Monitor {
-    /// Opens `/dev/ummunotify`.
-    pub fn open() -> Result<Self> {
-        Ok(Self(Arc::new(Shared {
-            device: Device::open()?,
-            consumer: Consumer::default(),
-        })))
-    }
-
-    /// Asks the module for its limits.
-    pub fn limits(&self) -> Result<Limits> {
-        let query = self.device().query()?;
-        Ok(Limits {
-            monitor_watches: query.max_file_watches.into(),
-            user_watches: query.max_user_watches,
-            user_monitors: query.max_user_files,
-            protection_invalidates: query.features
-                & u64::from(UMMUNOTIFY_FEATURE_PROTECTION_CLEARS)
-                != 0,
-        })
-    }
-
-    /// Whether this is a fork child of the process that opened the monitor. If so, no watch is
-    /// valid, there are no events, and none can be added.
-    #[inline]
-    pub fn is_inherited(&self) -> bool {
-        self.device().mappings().is_none()
-    }
-
-    /// Whether some call has found that the program closed the descriptor.
-    pub(crate) fn is_closed(&self) -> bool {
-        self.device().descriptor.is_lost()
-    }
-
-    /// Checks now that the descriptor is still the monitor's.
-    pub(crate) fn has_fd(&self) -> bool {
-        self.device().descriptor.checked().is_ok()
-    }
-
-    /// Watches a range. Do this before pinning it, or a replacement can slip in between.
-    pub fn watch(&self, range: Range<usize>, repeat: Repeat) -> Result<Watch> {
-        let mut entry = [self.entry(range, repeat)?];
-        self.device().watch(&mut entry)?;
-        self.adopt(&entry[0])
-    }
-
-    /// Watches all the ranges in one batch, or none of them.
-    pub fn watch_all(
-        &self,
-        ranges: impl IntoIterator<Item = Range<usize>>,
-        repeat: Repeat,
-    ) -> Result<Vec<Watch>> {
-        let entries = ranges.into_iter().map(|range| self.entry(range, repeat));
-        let mut entries = entries.collect::<Result<Vec<_>>>()?;
-        self.device().watch(&mut entries)?;
-        entries.iter().map(|entry| self.adopt(entry)).collect()
-    }
-
-    /// Drops watches, those of this monitor in one batch.
-    pub fn unwatch_all(&self, watches: impl IntoIterator<Item = Watch>) {
-        let ours = watches
-            .into_iter()
-            .filter(|watch| Arc::ptr_eq(&watch.monitor.0, &self.0));
-        let ids = ours.map(|mut watch| std::mem::replace(&mut watch.id, REMOVED));
-        let mut cookies: Vec<_> = ids.map(|id| self.device().cookie_of(id)).collect();
-        self.device().unwatch(&mut cookies);
-    }
-
-    /// Whether anything has happened since the latest [`drain`](Self::drain). No system call.
-    #[inline]
-    pub fn has_events(&self) -> bool {
-        self.0.consumer.is_behind(self.device())
-    }
-
-    /// Appends every pending event to `events`. A consumer that keeps up makes no system call.
-    pub fn drain(&self, events: &mut Vec<Event>) -> Result<()> {
-        self.drain_at_most(usize::MAX, events)
-    }
-
-    /// Like [`drain`](Self::drain), but leaves pending whatever comes after `limit` events.
-    pub fn drain_at_most(&self, limit: usize, events: &mut Vec<Event>) -> Result<()> {
-        self.0.consumer.drain(self.device(), limit, events)
-    }
-
-    #[inline]
-    pub(super) fn device(&self) -> &Device {
-        &self.0.device
-    }
-
-    fn entry(&self, range: Range<usize>, repeat: Repeat) -> Result<ummunotify_watch> {
-        if range.is_empty() {
-            return Err(Error::Invalid("the range is empty"));
-        }
-        Ok(ummunotify_watch {
-            start: range.start as u64,
-            end: range.end as u64,
-            cookie: self.device().new_cookie(),
-            flags: match repeat {
-                Repeat::Once => UMMUNOTIFY_WATCH_ONESHOT,
-                Repeat::Always => 0,
-            },
-            ..Default::default()
-        })
-    }
-
-    fn adopt(&self, entry: &ummunotify_watch) -> Result<Watch> {
-        let mappings = self.device().mappings().ok_or(Error::Forked)?;
-        Ok(Watch {
-            monitor: self.clone(),
-            id: self.device().id_of(entry.cookie),
-            token: entry.token,
-            status: StatusWord(mappings.status_word(entry).into()),
-        })
-    }
-}
-
-impl AsFd for Monitor {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.device().descriptor.unchecked()
-    }
-}
-
-impl fmt::Debug for Monitor {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter
-            .debug_struct("Monitor")
-            .field("fd", &self.as_fd())
-            .field("has_events", &self.has_events())
-            .finish_non_exhaustive()
-    }
-}
 
 /// The id of a watch that a batch removes.
 const REMOVED: u64 = 0;
@@ -224,37 +30,69 @@ unsafe impl Sync for StatusWord {}
 pub struct Watch {
     monitor: Monitor,
     id: u64,
-    token: u64,
+    /// Only a recheck changes it.
+    pub(super) token: AtomicU64,
     status: StatusWord,
+    pub(super) seal: SealState,
 }
 
 impl Watch {
+    /// `entry` has been added to `monitor`.
+    #[inline]
+    pub(super) fn new(monitor: &Monitor, entry: &ummunotify_watch) -> Result<Self> {
+        let Some(mappings) = monitor.device().mappings() else {
+            return Err(Error::Forked);
+        };
+        Ok(Self {
+            id: monitor.device().id_of(entry.cookie),
+            token: entry.token.into(),
+            status: StatusWord(mappings.status_word(entry.status_index).into()),
+            seal: SealState::default(),
+            monitor: monitor.clone(),
+        })
+    }
+
     /// Names this watch in events. A monitor never reuses an id.
+    #[inline]
     pub fn id(&self) -> u64 {
         self.id
     }
 
-    #[cfg(feature = "capi")]
+    #[inline]
     pub(crate) fn monitor(&self) -> &Monitor {
         &self.monitor
     }
 
+    pub(super) fn cookie(&self) -> u64 {
+        self.monitor.device().cookie_of(self.id)
+    }
+
+    /// Leaves it to the caller to remove the watch.
+    pub(super) fn into_cookie(mut self) -> u64 {
+        let cookie = self.cookie();
+        self.id = REMOVED;
+        cookie
+    }
+
     /// Whether no page of the range has been replaced since the watch began. It is false by the
-    /// time that the replacing call returns, and stays so. It takes no lock and no system call.
+    /// time that the replacing call returns, and stays so unless [`recheck`](Self::recheck) finds
+    /// the same pages. It takes no lock and no system call.
     #[inline]
     #[must_use]
     pub fn is_valid(&self) -> bool {
         // SAFETY: The monitor keeps its status table mapped, except in a fork child.
         let status = || unsafe { self.status.0.as_ref() }.load(Relaxed);
-        !self.monitor.is_inherited() && status() == self.token
+        !self.monitor.is_inherited() && status() == self.token.load(Relaxed)
     }
 }
 
 impl Drop for Watch {
+    #[inline]
     fn drop(&mut self) {
-        if self.id != REMOVED {
-            let device = self.monitor.device();
-            device.unwatch(&mut [device.cookie_of(self.id)]);
+        match self.id {
+            REMOVED => {}
+            _ if self.is_sealed() => self.monitor.device().unwatch(&mut [self.cookie()]),
+            id => self.monitor.device().retire(id),
         }
     }
 }
@@ -265,6 +103,7 @@ impl fmt::Debug for Watch {
             .debug_struct("Watch")
             .field("id", &self.id)
             .field("is_valid", &self.is_valid())
+            .field("is_sealed", &self.is_sealed())
             .finish_non_exhaustive()
     }
 }

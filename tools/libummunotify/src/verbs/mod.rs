@@ -216,4 +216,8 @@ impl Backend for Verbs {
         // is consumed here.
         unsafe { sys::ibv_dereg_mr(registration.region.as_ptr()) };
     }
+
+    fn pins_pages(&self) -> bool {
+        true
+    }
 }

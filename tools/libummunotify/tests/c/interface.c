@@ -78,7 +78,7 @@ TEST(layouts_stay_as_released)
 
 TEST(bad_arguments_to_the_cache_are_errors)
 {
-	struct ummunotify_cache_options flagged = { .flags = 16 }, reserved = { .reserved[2] = 1 };
+	struct ummunotify_cache_options flagged = { .flags = 32 }, reserved = { .reserved[2] = 1 };
 	struct ummunotify_backend half = { .register_memory = count_in };
 
 	EXPECT_EQ(EINVAL, ummunotify_cache_open(NULL, NULL, &cache));

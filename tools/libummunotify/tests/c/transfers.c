@@ -110,6 +110,63 @@ TEST_F(verbs, every_replacement_delivers_new_bytes_and_without_a_monitor_old_one
 	EXPECT_EQ(count, statistics().unmapped + statistics().cleared);
 }
 
+TEST_F(verbs, seal_hides_no_replacement_from_a_lookup_or_from_its_handle)
+{
+	open_cache(UMMUNOTIFY_CACHE_STRICT);
+	for (const struct replacement *how = replacements; how->name; how++) {
+		struct buffer buffer = make_buffer(how->memory, SIZE);
+		struct ummunotify_handle held;
+
+		if (kernel_lacks(how)) {
+			TH_LOG("skipped %s: the kernel lacks it", how->name);
+			continue;
+		}
+		held = get(memset(buffer.start, 'a', SIZE), SIZE);
+		ASSERT_EQ(0, ummunotify_handle_seal(&held));
+		EXPECT_EQ(0, ummunotify_handle_check(&held, buffer.start, SIZE));
+		how->apply(&buffer);
+		EXPECT_TRUE(cache_delivers(buffer.start, 'b'))
+			TH_LOG("%s", how->name);
+		EXPECT_EQ(ESTALE, ummunotify_handle_check(&held, buffer.start, SIZE))
+			TH_LOG("%s", how->name);
+		ASSERT_EQ(0, munmap(buffer.start, SIZE));
+		EXPECT_EQ(EFAULT, ummunotify_handle_check(&held, buffer.start, SIZE));
+		ASSERT_EQ(0, ummunotify_handle_release(&held));
+		EXPECT_EQ(EINVAL, ummunotify_handle_check(&held, buffer.start, SIZE));
+	}
+	EXPECT_EQ(0, statistics().kept);
+}
+
+TEST_F(verbs, kept_registration_delivers_new_bytes)
+{
+	char *start = make_buffer(SHARED_FILE, SIZE).start;
+
+	open_cache(UMMUNOTIFY_CACHE_STRICT);
+	for (char value = 'a'; value < 'k'; value++) {
+		ASSERT_TRUE(cache_delivers(start, value));
+		ASSERT_EQ(0, madvise(start, SIZE, MADV_DONTNEED));
+	}
+	EXPECT_EQ(2, statistics().misses);
+	EXPECT_EQ(8, statistics().kept);
+}
+
+TEST_F(verbs, sealed_range_is_valid_again_until_its_pages_change)
+{
+	char *start = memset(make_buffer(SHARED_FILE, SIZE).start, 'a', SIZE);
+	struct ummunotify_monitor *monitor;
+	struct ummunotify_range *range;
+
+	ASSERT_EQ(0, ummunotify_monitor_open(&monitor));
+	ASSERT_EQ(0, ummunotify_monitor_watch(monitor, start, SIZE, 0, &range));
+	ASSERT_NE(NULL, ibv_reg_mr(domain, start, SIZE, 0));
+	ASSERT_EQ(0, ummunotify_range_seal(range, false));
+	ASSERT_EQ(0, madvise(start, SIZE, MADV_DONTNEED));
+	EXPECT_FALSE(ummunotify_range_is_valid(range));
+	EXPECT_TRUE(ummunotify_range_recheck(range) && ummunotify_range_is_valid(range));
+	ASSERT_EQ(0, madvise(start, SIZE, MADV_REMOVE));
+	EXPECT_FALSE(ummunotify_range_recheck(range) || ummunotify_range_is_valid(range));
+}
+
 TEST_F(verbs, transfer_keeps_a_half_invalidated_registration)
 {
 	struct ummunotify_handle in_use;

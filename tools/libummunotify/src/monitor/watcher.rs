@@ -1,0 +1,219 @@
+// SPDX-License-Identifier: BSD-2-Clause
+
+//! The monitor.
+
+use std::{
+    fmt,
+    ops::Range,
+    os::fd::{AsFd, BorrowedFd},
+    sync::Arc,
+};
+
+use super::{device::Device, event::Event, ring::Consumer, seal::Seals, watch::Watch};
+use crate::{
+    error::{Error, Result},
+    uapi::*,
+};
+
+/// Whether a watch goes on reporting after its first invalidation. Its validity ends there either
+/// way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Repeat {
+    /// One event, which condemns the whole range. All that a cache needs.
+    Once,
+    /// An event covers every invalidation.
+    Always,
+}
+
+/// What the module allows.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Watches of one monitor.
+    pub monitor_watches: u64,
+    /// Watches of one user.
+    pub user_watches: u64,
+    /// Monitors of one user.
+    pub user_monitors: u64,
+    /// This kernel cannot tell a change of protection (`mprotect`, `fork`) from a replacement, so
+    /// each invalidates watches too.
+    pub protection_invalidates: bool,
+    /// The module has [`Watch::seal`] and what builds on it.
+    pub can_seal: bool,
+}
+
+struct Shared {
+    device: Device,
+    consumer: Consumer,
+    seals: Seals,
+}
+
+/// Tells when the pages behind ranges of this process's addresses are replaced.
+///
+/// Clones are the same monitor. Its descriptor polls readable while events are pending.
+///
+/// If the program closes that descriptor, the watches that exist stay truthful, and calls that need
+/// the descriptor fail with [`Error::Closed`].
+///
+/// ```
+/// use ummunotify::{Causes, Monitor, Repeat};
+///
+/// let monitor = Monitor::open()?;
+/// // So large that the allocator returns it to the kernel when it is freed.
+/// let buffer = vec![0u8; 64 << 20];
+/// let start = buffer.as_ptr() as usize;
+/// let watch = monitor.watch(start..start + buffer.len(), Repeat::Once)?;
+/// assert!(watch.is_valid());
+///
+/// drop(buffer);
+/// assert!(!watch.is_valid());
+/// let mut events = Vec::new();
+/// monitor.drain(&mut events)?;
+/// assert_eq!((events[0].id, events[0].causes), (watch.id(), Causes::UNMAPPED));
+/// # Ok::<(), ummunotify::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Monitor(Arc<Shared>);
+
+impl Monitor {
+    /// Opens `/dev/ummunotify`.
+    pub fn open() -> Result<Self> {
+        Ok(Self(Arc::new(Shared {
+            device: Device::open()?,
+            consumer: Consumer::default(),
+            seals: Seals::default(),
+        })))
+    }
+
+    /// Asks the module for its limits.
+    pub fn limits(&self) -> Result<Limits> {
+        let query = self.device().query()?;
+        Ok(Limits {
+            monitor_watches: query.max_file_watches.into(),
+            user_watches: query.max_user_watches,
+            user_monitors: query.max_user_files,
+            protection_invalidates: query.features
+                & u64::from(UMMUNOTIFY_FEATURE_PROTECTION_CLEARS)
+                != 0,
+            can_seal: query.features & u64::from(UMMUNOTIFY_FEATURE_RECHECK) != 0,
+        })
+    }
+
+    /// Whether this is a fork child of the process that opened the monitor. If so, no watch is
+    /// valid, there are no events, and none can be added.
+    #[inline]
+    pub fn is_inherited(&self) -> bool {
+        self.device().mappings().is_none()
+    }
+
+    /// Whether some call has found that the program closed the descriptor.
+    pub(crate) fn is_closed(&self) -> bool {
+        self.device().descriptor.is_lost()
+    }
+
+    /// Checks now that the descriptor is still the monitor's.
+    pub(crate) fn has_fd(&self) -> bool {
+        self.device().descriptor.checked().is_ok()
+    }
+
+    /// Watches a range. Do this before pinning it, or a replacement can slip in between.
+    #[inline]
+    pub fn watch(&self, range: Range<usize>, repeat: Repeat) -> Result<Watch> {
+        let mut entry = [entry(range, repeat)?];
+        if !self.device().reuse_spare(&mut entry[0]) {
+            self.add(&mut entry)?;
+        }
+        Watch::new(self, &entry[0])
+    }
+
+    /// Watches all the ranges in one batch, or none of them.
+    pub fn watch_all(
+        &self,
+        ranges: impl IntoIterator<Item = Range<usize>>,
+        repeat: Repeat,
+    ) -> Result<Vec<Watch>> {
+        let entries = ranges.into_iter().map(|range| entry(range, repeat));
+        let mut entries = entries.collect::<Result<Vec<_>>>()?;
+        match self.add(&mut entries) {
+            Err(Error::Limit) if self.device().drop_spare() => self.add(&mut entries),
+            added => added,
+        }?;
+        entries
+            .iter()
+            .map(|entry| Watch::new(self, entry))
+            .collect()
+    }
+
+    fn add(&self, entries: &mut [ummunotify_watch]) -> Result<()> {
+        for entry in &mut *entries {
+            entry.cookie = self.device().new_cookie();
+        }
+        self.device().watch(entries)
+    }
+
+    /// Drops watches, those of this monitor in one batch.
+    pub fn unwatch_all(&self, watches: impl IntoIterator<Item = Watch>) {
+        let ours = watches
+            .into_iter()
+            .filter(|watch| Arc::ptr_eq(&watch.monitor().0, &self.0));
+        let mut cookies: Vec<_> = ours.map(Watch::into_cookie).collect();
+        self.device().unwatch(&mut cookies);
+    }
+
+    /// Whether anything has happened since the latest [`drain`](Self::drain). No system call.
+    #[inline]
+    pub fn has_events(&self) -> bool {
+        self.0.consumer.is_behind(self.device())
+    }
+
+    /// Appends every pending event to `events`. A consumer that keeps up makes no system call.
+    pub fn drain(&self, events: &mut Vec<Event>) -> Result<()> {
+        self.drain_at_most(usize::MAX, events)
+    }
+
+    /// Like [`drain`](Self::drain), but leaves pending whatever comes after `limit` events.
+    pub fn drain_at_most(&self, limit: usize, events: &mut Vec<Event>) -> Result<()> {
+        self.0.consumer.drain(self.device(), limit, events)
+    }
+
+    #[inline]
+    pub(super) fn device(&self) -> &Device {
+        &self.0.device
+    }
+
+    pub(super) fn seals(&self) -> &Seals {
+        &self.0.seals
+    }
+}
+
+#[inline]
+fn entry(range: Range<usize>, repeat: Repeat) -> Result<ummunotify_watch> {
+    if range.is_empty() {
+        return Err(Error::Invalid("the range is empty"));
+    }
+    Ok(ummunotify_watch {
+        start: range.start as u64,
+        end: range.end as u64,
+        flags: match repeat {
+            Repeat::Once => UMMUNOTIFY_WATCH_ONESHOT,
+            Repeat::Always => 0,
+        },
+        ..Default::default()
+    })
+}
+
+impl AsFd for Monitor {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.device().descriptor.unchecked()
+    }
+}
+
+impl fmt::Debug for Monitor {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter
+            .debug_struct("Monitor")
+            .field("fd", &self.as_fd())
+            .field("has_events", &self.has_events())
+            .finish_non_exhaustive()
+    }
+}
