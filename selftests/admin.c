@@ -143,9 +143,10 @@ TEST_F(admin, traces_a_watch_an_invalidation_and_a_recheck)
 	if (!exists(TRACING "trace") && mount("none", TRACING, "tracefs", 0, NULL))
 		SKIP(return, "this kernel has no tracing");
 	set_other_cpus("0");
-	file = fopen(TRACING "trace", "w+");
+	fclose(fopen(TRACING "trace", "w"));
 	write_file(TRACING "events/ummunotify/enable", "1");
 	do_some_work(AT(0));
+	file = fopen(TRACING "trace", "r");
 	ASSERT_LT(0, fread(trace, 1, sizeof(trace) - 1, file));
 	fclose(file);
 	EXPECT_TRUE(has_line(trace, "watch", 2, AT(2), ""));

@@ -185,19 +185,35 @@ TEST_F(private, page_that_awaits_copy_on_write_serves_only_readers)
 	kill(child, SIGKILL);
 }
 
+/* Some of the clock's data is mapped by frame number, as a device's memory is. */
+static char *find_raw_frames(void)
+{
+	FILE *maps = fopen("/proc/self/smaps", "r");
+	unsigned long start = 0, from, to;
+	char line[512];
+
+	while (fgets(line, sizeof(line), maps)) {
+		if (sscanf(line, "%lx-%lx", &from, &to) == 2)
+			start = from;
+		if (strstr(line, "VmFlags:") && strstr(line, " pf "))
+			return (char *)start;
+	}
+	return NULL;
+}
+
 TEST_F(private, range_without_ordinary_pages_cannot_be_sealed)
 {
-	/* The clock's data is mapped by frame number, as a device's memory is. */
-	FILE *maps = fopen("/proc/self/maps", "r");
-	char line[256] = "";
+	char *frames = find_raw_frames();
 
-	while (!strstr(line, "[vvar]"))
-		ASSERT_NE(NULL, fgets(line, sizeof(line), maps));
-	add_watch(CLIENT, (void *)strtoul(line, NULL, 16), PAGE, 1, 0);
-	add_watch(CLIENT, AT(0), (FIXTURE_PAGES + 1) * PAGE, 2, 0);
-	add_watch(CLIENT, (void *)-PAGE, PAGE - 1, 3, 0);
-	for (__u64 cookie = 1; cookie <= 3; cookie++)
-		EXPECT_EQ(ENODATA, seal(CLIENT, cookie, 0));
+	ASSERT_EQ(0, munmap(AT(1), PAGE));
+	add_watch(CLIENT, AT(0), 3 * PAGE, 1, 0);
+	add_watch(CLIENT, (void *)-PAGE, PAGE - 1, 2, 0);
+	EXPECT_EQ(ENODATA, seal(CLIENT, 1, 0));
+	EXPECT_EQ(ENODATA, seal(CLIENT, 2, 0));
+	if (!frames)
+		SKIP(return, "this kernel maps nothing by frame number into a process");
+	add_watch(CLIENT, frames, PAGE, 3, 0);
+	EXPECT_EQ(ENODATA, seal(CLIENT, 3, 0));
 	EXPECT_EQ(0, fdinfo(CLIENT, "seals"));
 }
 
