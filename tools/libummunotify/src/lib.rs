@@ -27,5 +27,5 @@ pub mod verbs;
 pub use cache::{Access, Backend, Cache, Handle, Invalidations, Options, OwnedHandle, Statistics};
 pub use error::{Error, Result};
 pub use monitor::{
-    Causes, Counts, Event, Limits, Listener, Monitor, Repeat, SealPolicy, Verdict, Watch,
+    Causes, Counts, Event, Gate, Limits, Listener, Monitor, Repeat, SealPolicy, Verdict, Watch,
 };

@@ -389,7 +389,7 @@ fn at_the_modules_limit_lookups_miss() {
     assert_ne!(get(&cache, 0..1).serial, first);
     assert_eq!(world.pinned_bytes(), 0);
     // With room for one watch, the cache keeps the latest entry.
-    watches.pop();
+    hog.unwatch_all(watches.pop());
     for page in 0..3 {
         let cached = get(&cache, page..page + 1).serial;
         assert_eq!(get(&cache, page..page + 1).serial, cached);

@@ -8,6 +8,8 @@ mod counts;
 mod descriptor;
 mod device;
 mod event;
+mod gate;
+mod latch;
 mod listener;
 mod policy;
 mod ring;
@@ -19,11 +21,12 @@ mod watcher;
 pub use self::{
     counts::Counts,
     event::{Causes, Event},
+    gate::Gate,
     listener::Listener,
     policy::SealPolicy,
     seal::Verdict,
     watch::Watch,
     watcher::{Limits, Monitor, Repeat},
 };
-// For `consume`, which the model check gives loom's atomics instead.
+// For `consume` and `latch`, which the model check gives loom's atomics instead.
 use crate::sync::atomic;

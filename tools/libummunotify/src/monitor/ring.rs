@@ -24,7 +24,7 @@ pub(super) struct Consumer {
     /// The ring has one consumer at a time.
     alone: Mutex<()>,
     /// The counter as of the latest drain that left nothing.
-    seen: AtomicU64,
+    pub(super) seen: AtomicU64,
 }
 
 impl Consumer {

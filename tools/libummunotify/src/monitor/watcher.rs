@@ -6,7 +6,7 @@ use std::{
     fmt,
     ops::Range,
     os::fd::{AsFd, BorrowedFd},
-    sync::Arc,
+    sync::{Arc, atomic::Ordering::Relaxed},
 };
 
 use super::{device::Device, event::Event, ring::Consumer, seal::Seals, watch::Watch};
@@ -179,6 +179,10 @@ impl Monitor {
     #[inline]
     pub(super) fn device(&self) -> &Device {
         &self.0.device
+    }
+
+    pub(super) fn drained_counter(&self) -> u64 {
+        self.0.consumer.seen.load(Relaxed)
     }
 
     pub(super) fn seals(&self) -> &Seals {

@@ -15,6 +15,10 @@ mod consume;
 mod engine;
 #[rustfmt::skip]
 #[allow(dead_code)]
+#[path = "../../../libummunotify/src/monitor/latch.rs"]
+mod latch;
+#[rustfmt::skip]
+#[allow(dead_code)]
 #[path = "../../../../src/protocol/mod.rs"]
 mod protocol;
 #[rustfmt::skip]

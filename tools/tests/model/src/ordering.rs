@@ -7,9 +7,14 @@ use std::rc::Rc;
 use loom::thread;
 
 use crate::{
-    atomic::model,
+    atomic::{
+        AtomicU64,
+        Ordering::{Acquire, Relaxed, Release},
+        model,
+    },
     client::{Client, byte, covers, device, notify},
     consume::Pass,
+    latch,
     os::{Word64, interface::Change},
     protocol::{
         event::{Kind, Span},
@@ -153,5 +158,56 @@ fn status_word_is_dead_once_the_call_returns_and_through_reuse() {
                 assert!(!dead || !client.is_valid(status));
             },
         );
+    });
+}
+
+/// A cache of one entry, watch 1, behind a gate that starts open.
+struct Gated {
+    client: Rc<Client>,
+    latch: AtomicU64,
+    evicted: AtomicU64,
+    /// The call that invalidates the entry has returned.
+    returned: AtomicU64,
+}
+
+impl Gated {
+    fn new() -> Rc<Self> {
+        let [latch, evicted, returned] = [0; 3].map(AtomicU64::new);
+        latch::open(&latch, 0);
+        let client = client();
+        Rc::new(Self {
+            client,
+            latch,
+            evicted,
+            returned,
+        })
+    }
+
+    fn invalidate(&self) {
+        clear(12);
+        self.returned.store(1, Release);
+    }
+
+    fn sweep(&self) {
+        let (pass, events) = drain(&self.client);
+        self.evicted.store(events.len() as u64, Relaxed);
+        latch::open(&self.latch, pass.counter);
+    }
+
+    fn is_stale_hit(&self) -> bool {
+        self.returned.load(Acquire) == 1
+            && latch::is_open(&self.latch, || &self.client.counter().0)
+            && self.evicted.load(Relaxed) == 0
+    }
+}
+
+#[test]
+fn gate_is_shut_from_an_invalidation_until_its_entry_is_evicted() {
+    model(|| {
+        let gated = Gated::new();
+        let for_lookup = Rc::clone(&gated);
+        let lookup = thread::spawn(move || for_lookup.is_stale_hit());
+        race(&gated, Gated::invalidate, Gated::sweep);
+        assert!(!lookup.join().unwrap() && !gated.is_stale_hit());
     });
 }
