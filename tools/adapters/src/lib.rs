@@ -11,8 +11,9 @@
 //! `stacks`, and each stack uses `core` and no other stack.
 //!
 //! A library's constructor runs with the loader's lock held, and may wait for a thread that
-//! registers memory. So symbols are found when a domain or a cache is made, with no lock of ours
-//! held, and no thread-local variable has a destructor, for which glibc takes that lock too.
+//! registers memory. So symbols are found when a stack lists devices or makes a cache, with no
+//! lock of ours held, and no thread-local variable has a destructor, for which glibc takes that
+//! lock too.
 //!
 //! A panic in an `extern "C"` function aborts, and so never unwinds into a stack.
 
@@ -22,4 +23,6 @@ mod layout_tests;
 mod sanitizer;
 mod stacks;
 mod summary;
+#[cfg(not(test))]
+mod unwinder;
 mod verbs;
