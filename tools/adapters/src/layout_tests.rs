@@ -111,9 +111,24 @@ fn libibverbs() {
         handle,
         lkey,
         rkey
-    ) + &same_values!(IBV_ACCESS_RELAXED_ORDERING, IBV_REREG_MR_ERR_INPUT);
-    for (includes, _) in headers("include/infiniband/verbs.h") {
-        compile(&includes, "#include <infiniband/verbs.h>", &assertions);
+    ) + &same_values!(IBV_FORK_ENABLED, IBV_REREG_MR_ERR_INPUT)
+        + "SAME(offsetof(struct ibv_pd, context), 0);";
+    let extended = same_fields!(
+        RegionAttributes,
+        "struct ibv_mr_init_attr",
+        length,
+        access,
+        comp_mask,
+        iova,
+        addr
+    ) + &same_values!(IBV_REG_MR_MASK_IOVA, IBV_REG_MR_MASK_ADDR);
+    for (includes, header) in headers("include/infiniband/verbs.h") {
+        let extended = extended.repeat(header.contains("ibv_reg_mr_ex").into());
+        compile(
+            &includes,
+            "#include <infiniband/verbs.h>",
+            &(extended + &assertions),
+        );
     }
 }
 

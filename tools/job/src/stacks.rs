@@ -101,7 +101,7 @@ pub static UCX: Stack = Stack {
 pub static OPEN_MPI: Stack = Stack {
     name: "Open MPI",
     known: Series(4, 1)..=Series(5, 0),
-    otherwise: "will run uncached where it uses its own cache",
+    otherwise: "will be cached at libibverbs where it would use its own cache",
     library: "libopen-pal",
     version_symbol: c"opal_version_string",
     read_version: |address| {

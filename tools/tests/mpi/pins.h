@@ -16,14 +16,23 @@ static struct {
 	long count;
 } pins;
 
+/* The first call takes the loader's lock. */
+static void *own_dontfork_range(void)
+{
+	static void *own;
+
+	if (!own)
+		own = dlsym(dlopen("libibverbs.so.1", RTLD_LAZY), "ibv_dontfork_range");
+	return own;
+}
+
 /* libibverbs calls this before each pin. */
 int ibv_dontfork_range(void *start, size_t length)
 {
-	static __typeof__(ibv_dontfork_range) *own;
+	__typeof__(ibv_dontfork_range) *own = own_dontfork_range();
 
-	if (!own)
-		own = dlsym(dlopen("libibverbs.so.1", RTLD_LAZY), __func__);
-	pins.count += (uintptr_t)pins.covering - (uintptr_t)start < length;
+	if ((uintptr_t)pins.covering - (uintptr_t)start < length)
+		pins.count++;
 	return own(start, length);
 }
 

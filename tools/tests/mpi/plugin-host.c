@@ -64,8 +64,7 @@ void while_loading(const struct plugin *plugin)
 	if (!is("constructor"))
 		return;
 	user = begin(plugin);
-	/* The counter's own search for a symbol would take the loader's lock. */
-	must(misses(&user));
+	own_dontfork_range();
 	must(!pthread_create(&thread, NULL, caches_rightly, &user) && !pthread_join(thread, NULL));
 	plugin->end(user.domain);
 }
@@ -81,6 +80,31 @@ static void child_has_its_own_cache(const struct user *parent)
 		_exit(0);
 	}
 	must(wait(&status) > 0 && !status);
+	must(!misses(parent));
+}
+
+/* Threads are given the addresses of each other's domains, as soon as those are free. */
+static void *open_and_close(void *argument)
+{
+	struct user user = *(struct user *)argument;
+
+	for (int round = 0; round < 100; round++) {
+		user.domain = user.plugin->begin();
+		user.plugin->use(user.domain, user.buffer, 1);
+		user.plugin->end(user.domain);
+	}
+	return NULL;
+}
+
+static void domains_come_and_go(struct user *user)
+{
+	pthread_t threads[4];
+
+	pins.covering = NULL;
+	for (int n = 0; n < 4; n++)
+		must(!pthread_create(&threads[n], NULL, open_and_close, user));
+	for (int n = 0; n < 4; n++)
+		must(!pthread_join(threads[n], NULL));
 }
 
 /* The alarm ends the wait. */
@@ -98,22 +122,33 @@ int main(int argc, char **argv)
 {
 	struct user users[MOST_PLUGINS];
 	void *libraries[MOST_PLUGINS];
-	int count = argc - 2;
+	int count = argc - 2, flags = RTLD_NOW;
 
 	must(count >= 0 && count <= MOST_PLUGINS);
 	scenario = argv[1];
+	if (is("global"))
+		flags = RTLD_LAZY | RTLD_GLOBAL;
+	if (is("deep"))
+		flags |= RTLD_DEEPBIND;
 	alarm(240);
 	for (int round = 0; round < (is("reload") ? 2 : 1); round++) {
 		for (int n = 0; n < count; n++) {
-			libraries[n] = dlopen(argv[n + 2], RTLD_NOW | RTLD_LOCAL);
+			libraries[n] = dlopen(argv[n + 2], flags);
 			must(libraries[n] || !puts(dlerror()));
 			users[n] = begin(dlsym(libraries[n], "plugin"));
+		}
+		/* What is bound deeply passes the counter by too. It stays loaded, as in Python. */
+		if (is("deep")) {
+			misses(&users[0]);
+			break;
 		}
 		for (int n = 0; n < count; n++)
 			caches_rightly(&users[n]);
 		for (int n = 0; n < count; n++) {
 			if (is("fork"))
 				child_has_its_own_cache(&users[n]);
+			if (is("threads"))
+				domains_come_and_go(&users[n]);
 			if (is("idle"))
 				freed_memory_is_unpinned(users[n]);
 			caches_rightly(&users[n]);

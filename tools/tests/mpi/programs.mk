@@ -9,18 +9,23 @@ mpi: $(out)/command.stamp $(bin)/mpi-on $(mpis:%=$(bin)/mpi-stale-%)
 # The arm64 guest runs only the MPI job.
 ifndef CROSS_COMPILE
 mpi: $(addprefix $(out)/,two-domains own-cache own-verbs ucs-user plugin-host plugin-host-address) \
+	$(addprefix $(out)/,importer startup empty.so libverbs-fi.so) \
 	$(patsubst %,$(out)/%.so,future-versions symbolic unchecked-hits plugin-libfabric plugin-ucx)
 endif
 
 $(call add,$(bin)/mpi-stale-%,$(here)/stale.c $(here)/pins.h $(replace),-rdynamic,mpicc.$$*)
 $(call add,$(out)/two-domains,$(here)/two-domains.c $(replace) $(counting),-rdynamic -lfabric)
 $(call add,$(out)/own-cache,$(here)/own-cache.c $(replace),,mpicc.openmpi)
-$(call add,$(out)/own-verbs,$(here)/own-verbs.c,-libverbs,mpicc.openmpi)
+$(call add,$(out)/own-verbs,$(here)/own-verbs.c,-libverbs -lmlx5,mpicc.openmpi)
 $(call add,$(out)/ucs-user,$(here)/ucs-user.c,-lucs -lucm)
+$(call add,$(out)/importer,$(here)/importer.c,-lfabric)
+$(call add,$(out)/startup,$(here)/startup.c)
+$(call add,$(out)/empty.so,,$(shared) -xc /dev/null)
 
 plugin_host := $(addprefix $(here)/,plugin-host.c plugin.h pins.h) $(replace)
 $(call add,$(out)/plugin-host,$(plugin_host),-rdynamic)
 $(call add,$(out)/plugin-host-address,$(plugin_host),-fsanitize=address)
 $(call add,$(out)/plugin-libfabric.so,$(here)/plugin-libfabric.c $(here)/plugin.h,$(shared) -lfabric)
 $(call add,$(out)/plugin-ucx.so,$(here)/plugin-ucx.c $(here)/plugin.h,$(shared) -lucp)
+$(call add,$(out)/libverbs-fi.so,$(here)/plugin-verbs.c $(here)/plugin.h,$(shared) -libverbs)
 $(foreach folder,$(out) $(bin),$(call add,$(folder)/%.so,$(here)/%.c,$(shared)))

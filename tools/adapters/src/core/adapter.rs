@@ -19,8 +19,10 @@ pub(crate) struct Pinned {
 /// What becomes of the registrations in a protection domain.
 #[derive(Clone, Copy)]
 pub(crate) enum Route {
-    /// They go through [`Adapter::pin`]. If the stack caches them, the adapter is in that cache or
-    /// has said that it is not.
+    /// They go through [`Adapter::pin`], and the adapter is in the stack's cache.
+    Watched,
+    /// They go through [`Adapter::pin`]. If the stack caches them, the adapter has said that it is
+    /// not in that cache.
     Adapter,
     /// The stack would have cached them and cannot, for this reason. They are cached beneath it.
     Beneath(&'static str),
@@ -32,8 +34,16 @@ pub(crate) enum Route {
 pub(crate) trait Adapter: Sync {
     fn stack(&self) -> &'static Stack;
 
-    /// Whether a protection domain that this library makes is the stack's.
-    fn owns(&self, library: &Library) -> bool;
+    /// Whether a protection domain is the stack's, by who asked for it, the nearest caller first.
+    fn owns(&self, callers: &[Library]) -> bool;
+
+    /// Whether this is a part of the stack that makes its cache without coming through us.
+    fn is_bypassed_by(&self, _: &Library) -> bool {
+        false
+    }
+
+    /// The stack has made a protection domain.
+    fn note_domain(&self) {}
 
     /// Asked at each registration, with the library that made the domain.
     fn route(&self, owner: &Library) -> Route;

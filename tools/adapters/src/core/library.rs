@@ -4,18 +4,11 @@
 
 use std::{
     ffi::{CStr, CString, c_int, c_void},
+    mem::MaybeUninit,
     ops::Range,
-    ptr::NonNull,
+    ptr::{NonNull, null_mut},
     slice,
 };
-
-unsafe extern "C" {
-    fn _Unwind_Backtrace(
-        visit: unsafe extern "C" fn(*mut c_void, *mut c_void) -> c_int,
-        argument: *mut c_void,
-    ) -> c_int;
-    fn _Unwind_GetIP(frame: *mut c_void) -> usize;
-}
 
 /// A shared library, or the program itself.
 #[derive(Clone, PartialEq)]
@@ -25,49 +18,115 @@ pub(crate) struct Library {
     span: Range<usize>,
 }
 
-impl Library {
-    /// In the order in which they were loaded.
-    fn all() -> Vec<Self> {
-        unsafe extern "C" fn visit(
+/// What the loader says of a library. It cannot be unloaded while one of these is lent out.
+struct Loaded<'a> {
+    base: usize,
+    path: &'a CStr,
+    headers: &'a [libc::Elf64_Phdr],
+}
+
+impl Loaded<'_> {
+    /// Visits them in the order in which they were loaded, until `test` is true of one.
+    fn any<F: FnMut(Loaded) -> bool>(mut test: F) -> bool {
+        unsafe extern "C" fn visit<F: FnMut(Loaded) -> bool>(
             info: *mut libc::dl_phdr_info,
             _: usize,
-            all: *mut c_void,
+            test: *mut c_void,
         ) -> c_int {
             // SAFETY: The loader describes an object, with a name and so many program headers, and
-            // passes on the vector that is given below.
-            let (base, path, headers, all) = unsafe {
-                (
-                    (*info).dlpi_addr,
-                    CStr::from_ptr((*info).dlpi_name),
-                    slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into()),
-                    &mut *all.cast::<Vec<Library>>(),
-                )
-            };
-            let segments = headers
-                .iter()
-                .filter(|header| header.p_type == libc::PT_LOAD)
-                .map(|header| {
-                    let start = base.wrapping_add(header.p_vaddr) as usize;
-                    start..start + header.p_memsz as usize
-                });
-            let span = segments.reduce(|first, next| first.start..next.end);
-            all.extend(span.map(|span| Library {
-                path: path.into(),
-                span,
-            }));
-            0
+            // passes on the function that is given below.
+            unsafe {
+                (*test.cast::<F>())(Loaded {
+                    base: (*info).dlpi_addr as usize,
+                    path: CStr::from_ptr((*info).dlpi_name),
+                    headers: slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into()),
+                })
+                .into()
+            }
         }
-        let mut all = Vec::<Self>::new();
-        // SAFETY: `visit` takes this vector.
-        unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut all).cast()) };
+        // SAFETY: `visit` takes this function.
+        unsafe { libc::dl_iterate_phdr(Some(visit::<F>), (&raw mut test).cast()) != 0 }
+    }
+
+    /// Each with its address.
+    fn segments(&self) -> impl Iterator<Item = (usize, &libc::Elf64_Phdr)> {
+        let loaded = self.headers.iter().filter(|it| it.p_type == libc::PT_LOAD);
+        loaded.map(|header| (self.base.wrapping_add(header.p_vaddr as usize), header))
+    }
+
+    fn span(&self) -> Option<Range<usize>> {
+        self.segments()
+            .map(|(start, header)| start..start + header.p_memsz as usize)
+            .reduce(|first, next| first.start..next.end)
+    }
+}
+
+fn file_name(path: &CStr) -> &[u8] {
+    let mut parts = path.to_bytes().rsplit(|byte| *byte == b'/');
+    parts.next().unwrap_or_default()
+}
+
+/// Whether the file's name is `stem` and a suffix. Python's wheels add one with a hyphen.
+fn is_named(path: &CStr, stem: &str) -> bool {
+    matches!(
+        file_name(path).strip_prefix(stem.as_bytes()),
+        Some([b'.' | b'-', ..])
+    )
+}
+
+impl Library {
+    /// In the order in which they were loaded.
+    pub(crate) fn all() -> Vec<Self> {
+        let mut all = Vec::new();
+        Loaded::any(|loaded| {
+            let path = loaded.path.into();
+            all.extend(loaded.span().map(|span| Self { path, span }));
+            false
+        });
         all
     }
 
+    /// The program, and the libraries that were preloaded before ours.
+    pub(crate) fn ahead_of_ours() -> impl Iterator<Item = Self> {
+        Self::all().into_iter().take_while(|it| !it.is_ours())
+    }
+
+    /// This allocates nothing.
+    pub(crate) fn is_any_named(stem: &str) -> bool {
+        Loaded::any(|loaded| is_named(loaded.path, stem))
+    }
+
+    pub(crate) fn contains(&self, address: NonNull<c_void>) -> bool {
+        self.span.contains(&address.addr().get())
+    }
+
     pub(crate) fn containing(address: NonNull<c_void>) -> Option<Self> {
-        let address = address.addr().get();
-        Self::all()
-            .into_iter()
-            .find(|library| library.span.contains(&address))
+        Self::all().into_iter().find(|it| it.contains(address))
+    }
+
+    /// Whether the loader has bound it to the function `name` of a library that is named so.
+    pub(crate) fn is_bound_to(&self, stem: &str, name: &CStr) -> bool {
+        let homes: Vec<_> = Self::named(stem).collect();
+        self.has_pointer(|word| homes.iter().any(|it| it.contains(word)) && is_symbol(word, name))
+    }
+
+    /// Whether a word of its initialised data, where the loader puts what it binds, passes `test`.
+    fn has_pointer(&self, test: impl Fn(NonNull<c_void>) -> bool) -> bool {
+        const WORD: usize = size_of::<usize>();
+        let mut words = Vec::new();
+        Loaded::any(|loaded| {
+            let is_this = loaded.span().as_ref() == Some(&self.span);
+            for (start, header) in loaded.segments() {
+                if is_this && header.p_flags & libc::PF_W != 0 {
+                    let end = (start + header.p_filesz as usize) / WORD * WORD;
+                    // SAFETY: The word is aligned, and in a segment that is mapped.
+                    let read = |at: usize| unsafe { (at as *const *mut c_void).read_volatile() };
+                    words.extend((start.next_multiple_of(WORD)..end).step_by(WORD).map(read));
+                }
+            }
+            is_this
+        });
+        words.into_iter().filter_map(NonNull::new).any(test)
     }
 
     pub(crate) fn first_loaded(among: &[Option<Self>]) -> Option<Self> {
@@ -84,20 +143,13 @@ impl Library {
 
     /// The libraries through which this thread came into ours, the nearest first.
     pub(crate) fn callers() -> impl Iterator<Item = Self> {
-        const DEEPEST: usize = 32;
-        unsafe extern "C" fn visit(frame: *mut c_void, returns: *mut c_void) -> c_int {
-            // SAFETY: The unwinder passes a live frame, and the vector that is given below.
-            let (address, returns) =
-                unsafe { (_Unwind_GetIP(frame), &mut *returns.cast::<Vec<usize>>()) };
-            returns.push(address);
-            (returns.len() == DEEPEST).into()
-        }
-        let mut returns = Vec::<usize>::new();
-        // SAFETY: `visit` takes this vector.
-        unsafe { _Unwind_Backtrace(visit, (&raw mut returns).cast()) };
+        let mut returns = [null_mut(); 32];
+        // SAFETY: It fills in no more than the array holds. The first call loads libgcc_s.
+        unsafe { libc::backtrace(returns.as_mut_ptr(), returns.len() as c_int) };
         let all = Self::all();
         returns.into_iter().filter_map(move |address| {
-            let library = all.iter().find(|library| library.span.contains(&address))?;
+            let address = NonNull::new(address)?;
+            let library = all.iter().find(|library| library.contains(address))?;
             (!library.is_ours()).then(|| library.clone())
         })
     }
@@ -119,16 +171,11 @@ impl Library {
     }
 
     pub(crate) fn file_name(&self) -> &[u8] {
-        let mut parts = self.path.to_bytes().rsplit(|byte| *byte == b'/');
-        parts.next().unwrap_or_default()
+        file_name(&self.path)
     }
 
-    /// Whether the file's name is `stem` and a suffix. Python's wheels add one with a hyphen.
     pub(crate) fn is_named(&self, stem: &str) -> bool {
-        matches!(
-            self.file_name().strip_prefix(stem.as_bytes()),
-            Some([b'.' | b'-', ..])
-        )
+        is_named(&self.path, stem)
     }
 
     fn open(&self) -> Option<NonNull<c_void>> {
@@ -166,6 +213,17 @@ impl Library {
         Self::containing(forget_error(unsafe {
             libc::dlsym(libc::RTLD_NEXT, name.as_ptr())
         })?)
+    }
+}
+
+/// Whether the address is that of a symbol of this name.
+fn is_symbol(address: NonNull<c_void>, name: &CStr) -> bool {
+    let mut info = MaybeUninit::<libc::Dl_info>::zeroed();
+    // SAFETY: Zeroes are a valid `Dl_info`. With the symbol's address, the loader gives its name.
+    unsafe {
+        libc::dladdr(address.as_ptr(), info.as_mut_ptr());
+        let info = info.assume_init();
+        info.dli_saddr == address.as_ptr() && CStr::from_ptr(info.dli_sname) == name
     }
 }
 

@@ -4,6 +4,7 @@
 
 pub(crate) mod adapter;
 pub(crate) mod background;
+pub(crate) mod copies;
 pub(crate) mod library;
 pub(crate) mod locking;
 pub(crate) mod process;

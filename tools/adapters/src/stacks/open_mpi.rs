@@ -10,7 +10,10 @@ use std::{
     ffi::{CStr, c_char, c_int, c_void},
     ops::Range,
     ptr::null_mut,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use ummunotify_job::{
@@ -34,13 +37,26 @@ impl Adapter for OpenMpi {
         &OPEN_MPI
     }
 
-    /// Its transfer layers are libraries of their own, or parts of its main one.
-    fn owns(&self, library: &Library) -> bool {
-        library.file_name().starts_with(b"mca_btl_") || library.is_named(OPEN_MPI.library)
+    /// Its transfer layers are libraries of their own, or parts of its main one. That for `uct` has
+    /// UCX's lower half make its domains.
+    fn owns(&self, callers: &[Library]) -> bool {
+        let mut callers = callers.iter();
+        let user = callers.find(|library| !library.file_name().starts_with(b"libuct"));
+        user.is_some_and(|it| {
+            it.file_name().starts_with(b"mca_btl_") || it.is_named(OPEN_MPI.library)
+        })
+    }
+
+    fn note_domain(&self) {
+        HAS_A_DOMAIN.store(true, Relaxed);
     }
 
     fn route(&self, _: &Library) -> Route {
-        Route::Adapter
+        match WHY_BENEATH.get() {
+            Some(reason) => Route::Beneath(reason),
+            None if IS_SERVING.load(Relaxed) => Route::Watched,
+            None => Route::Adapter,
+        }
     }
 
     fn is_engaged(&self) -> bool {
@@ -57,6 +73,9 @@ static WATCHER: Watcher<usize> = Watcher::new(&OPEN_MPI);
 
 static IS_SERVING: AtomicBool = AtomicBool::new(false);
 static SAW_A_SEARCH: AtomicBool = AtomicBool::new(false);
+/// A transfer layer makes its domain before its cache.
+static HAS_A_DOMAIN: AtomicBool = AtomicBool::new(false);
+static WHY_BENEATH: OnceLock<String> = OnceLock::new();
 
 thread_local! {
     /// The registration of which [`is_in_use`] is asking. It is taken out if the answer is yes.
@@ -167,7 +186,11 @@ unsafe extern "C" fn mca_rcache_base_module_create(
             WATCHER.report_left_alone(&why_not);
             *leave_pinned = wanted;
         } else {
-            WATCHER.report_uncached(&why_not);
+            if HAS_A_DOMAIN.load(Relaxed) && WATCHER.engage().is_ok() {
+                let _ = WHY_BENEATH.set(why_not);
+            } else {
+                WATCHER.report_uncached(&why_not);
+            }
             (*leave_pinned, *pipeline) = (0, false);
         }
         create(resources)

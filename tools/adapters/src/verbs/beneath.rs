@@ -5,11 +5,10 @@
 //! A key then outlives `ibv_dereg_mr`, so this is only for stacks that would have cached anyway.
 
 use std::{
-    collections::BTreeMap,
-    ffi::{c_uint, c_void},
+    ffi::c_void,
     io,
     ops::Range,
-    ptr::{NonNull, from_ref},
+    ptr::NonNull,
     sync::{
         Arc, Mutex,
         atomic::{AtomicU32, Ordering::Relaxed},
@@ -19,66 +18,50 @@ use std::{
 use ummunotify::{Access, Backend, Cache, Handle, Options};
 
 use super::{
-    sys::{self, IBV_ACCESS_RELAXED_ORDERING, MemoryRegion},
+    loan::{Backing, Loan},
+    sys::{IBV_FORK_ENABLED, Libibverbs, MemoryRegion, Region},
     tally::Tally,
+    unmapped,
 };
-use crate::core::locking::lock;
+use crate::core::{background, locking::lock};
 
 /// As many as libfabric keeps.
 const MOST_ENTRIES: usize = 1024;
 
 /// # Invariants
 ///
-/// `domain` is a protection domain that outlives this.
+/// `domain` is a protection domain of `verbs`, and is live whenever this registers.
 struct Verbs {
     domain: NonNull<c_void>,
-    ordering: c_uint,
+    verbs: &'static Libibverbs,
     tally: &'static Tally,
 }
-
-/// # Invariants
-///
-/// It is a live region.
-struct Region(NonNull<MemoryRegion>);
 
 // SAFETY: libibverbs is thread-safe.
 unsafe impl Send for Verbs {}
 // SAFETY: libibverbs is thread-safe.
 unsafe impl Sync for Verbs {}
-// SAFETY: libibverbs is thread-safe.
-unsafe impl Send for Region {}
-// SAFETY: Nothing writes to a region while it is registered.
-unsafe impl Sync for Region {}
 
 impl Backend for Verbs {
     type Registration = Region;
 
     fn register(&self, range: Range<usize>, access: Access) -> io::Result<Region> {
-        let register = sys::REG_MR_IOVA2
-            .found()
-            .filter(|_| is_host_memory(range.start));
+        let (domain, start) = (self.domain.as_ptr(), range.start);
+        let register = self.verbs.reg_mr_iova2.filter(|_| is_host_memory(start));
         let register = register.ok_or(io::ErrorKind::Unsupported)?;
-        let flags = access.bits() | self.ordering;
         // SAFETY: The domain is live, by the invariant. The kernel checks the addresses.
         let region = unsafe {
-            register(
-                self.domain.as_ptr(),
-                range.start,
-                range.len(),
-                range.start as u64,
-                flags,
-            )
+            let raw = register(domain, start, range.len(), start as u64, access.bits());
+            Region::new(raw, self.verbs)
         };
-        let region = NonNull::new(region).ok_or_else(io::Error::last_os_error)?;
+        let region = region.ok_or_else(io::Error::last_os_error)?;
         self.tally.count_pin();
-        Ok(Region(region))
+        Ok(region)
     }
 
     fn deregister(&self, region: Region) {
-        if let Some(deregister) = sys::DEREG_MR.found() {
-            // SAFETY: The region is live, by its invariant, and is consumed here.
-            unsafe { deregister(region.0.as_ptr()) };
-        }
+        // It fails only while a memory window is bound, and none can be.
+        let _ = region.deregister();
     }
 }
 
@@ -98,34 +81,30 @@ fn is_host_memory(address: usize) -> bool {
     io::Error::last_os_error().raw_os_error() == Some(libc::EINVAL)
 }
 
-/// What the stack gets: the keys of a cached region, with the range that the stack asked for.
-#[repr(C)]
-struct Loan {
-    region: MemoryRegion,
-    /// libibverbs keeps a few fields of its own after the public ones.
-    _private: [u64; 4],
+/// A use of a cached region.
+struct Share {
     /// Borrows from `_cache`, and is dropped before it.
     _handle: Handle<'static, Verbs>,
     _cache: Arc<Cache<Verbs>>,
+    process: u32,
 }
 
-// SAFETY: The pointers in `region` are libibverbs', which is thread-safe.
-unsafe impl Send for Loan {}
-
-#[derive(Default)]
-struct State {
-    /// By the address of the loan.
-    loans: BTreeMap<usize, Box<Loan>>,
-    /// By the flag for relaxed ordering. `None` if the cache could not be made.
-    caches: BTreeMap<c_uint, Option<Arc<Cache<Verbs>>>>,
+impl Backing for Share {
+    fn is_inherited(&self) -> bool {
+        self.process != std::process::id()
+    }
 }
+
+/// One without relaxed ordering, and one with it. The inner `None` is one that could not be made.
+type Caches = [Option<Option<Arc<Cache<Verbs>>>>; 2];
 
 /// The cache beneath one protection domain.
 pub(super) struct Beneath {
     domain: NonNull<c_void>,
+    verbs: &'static Libibverbs,
     /// The process that has caches here, or 0. Its fork children must leave them alone.
     user: AtomicU32,
-    state: Mutex<State>,
+    caches: Mutex<Caches>,
 }
 
 // SAFETY: libibverbs is thread-safe.
@@ -134,12 +113,14 @@ unsafe impl Sync for Beneath {}
 impl Beneath {
     /// # Safety
     ///
-    /// `domain` is a protection domain that lives until this is closed, and this is not used after.
-    pub(super) unsafe fn new(domain: NonNull<c_void>) -> Self {
+    /// `domain` is a protection domain of `verbs`. It lives until this has been flushed, and
+    /// nothing is lent after that.
+    pub(super) unsafe fn new(domain: NonNull<c_void>, verbs: &'static Libibverbs) -> Self {
         Self {
             domain,
+            verbs,
             user: AtomicU32::new(0),
-            state: Mutex::default(),
+            caches: Mutex::default(),
         }
     }
 
@@ -148,109 +129,95 @@ impl Beneath {
         user != 0 && user == std::process::id()
     }
 
-    fn cache(&self, ordering: c_uint, tally: &'static Tally) -> Option<Arc<Cache<Verbs>>> {
-        let _ = self
-            .user
-            .compare_exchange(0, std::process::id(), Relaxed, Relaxed);
-        if !self.is_in_use() {
-            tally.report_uncached("this process uses its parent's protection domain");
-            return None;
+    fn for_each_cache(&self, action: impl Fn(&Cache<Verbs>)) {
+        if self.is_in_use() {
+            let caches = lock(&self.caches).clone();
+            caches.iter().flatten().flatten().for_each(|it| action(it));
         }
-        if sys::REG_MR_IOVA2.found().is_none() {
+    }
+
+    fn make_cache(&self, tally: &'static Tally) -> Option<Arc<Cache<Verbs>>> {
+        let (domain, verbs) = (self.domain, self.verbs);
+        if verbs.reg_mr_iova2.is_none() {
             tally.report_uncached("libibverbs is too old to be cached at");
             return None;
         }
-        let make = || {
-            let options = Options::default()
-                .strict(true)
-                .thread(true)
-                .max_entries(MOST_ENTRIES);
-            let cache = Cache::new(
-                Verbs {
-                    domain: self.domain,
-                    ordering,
-                    tally,
-                },
-                options,
-            );
-            cache
-                .inspect_err(|error| tally.report_uncached(&error.to_string()))
-                .ok()
-                .map(Arc::new)
+        let options = Options::default().strict(true).max_entries(MOST_ENTRIES);
+        let backend = Verbs {
+            domain,
+            verbs,
+            tally,
         };
-        lock(&self.state)
-            .caches
-            .entry(ordering)
-            .or_insert_with(make)
-            .clone()
+        let cache = Cache::new(backend, options);
+        let cache = cache.inspect_err(|error| tally.report_uncached(&error.to_string()));
+        cache.ok().map(Arc::new)
     }
 
-    /// `None` if the registration is not of a kind that can be shared, or if it fails.
+    /// `None` if the registration fails, or cannot be cached.
     pub(super) fn lend(
-        &self,
+        &'static self,
         range: Range<usize>,
-        flags: c_uint,
+        access: Access,
         tally: &'static Tally,
     ) -> Option<*mut MemoryRegion> {
-        let ordering = flags & IBV_ACCESS_RELAXED_ORDERING;
-        let access = Access::from_bits(flags & !ordering)
-            .filter(|access| !access.contains(Access::WINDOW_BIND))?;
-        let cache = self.cache(ordering, tally)?;
-        // SAFETY: The cache does not move, and the loan keeps it for longer than the handle.
+        let process = std::process::id();
+        match self.user.compare_exchange(0, process, Relaxed, Relaxed) {
+            Ok(_) => background::repeat(|| self.for_each_cache(|cache| _ = cache.progress())),
+            Err(user) if user == process => {}
+            Err(_) => {
+                tally.report_uncached("this process uses its parent's protection domain");
+                return None;
+            }
+        }
+        let cache = lock(&self.caches)[usize::from(access.contains(Access::RELAXED_ORDERING))]
+            .get_or_insert_with(|| self.make_cache(tally))
+            .clone()?;
+        // SAFETY: The cache does not move, and the share keeps it for longer than the handle.
         let lasting = unsafe { &*Arc::as_ptr(&cache) };
-        let handle = lasting.get(range.start, range.len(), access).ok()?;
+        let find = || lasting.find(range.start, range.len(), access);
+        let handle = find().or_else(|| {
+            let handle = lasting.get(range.start, range.len(), access).ok()?;
+            // It also goes uncached if its own pin invalidated its watch, which happens only once.
+            let why = find()
+                .is_none()
+                .then(|| unmapped::why_no_watch(handle.range()));
+            why.flatten().inspect(|why| tally.report_uncached(why));
+            Some(handle)
+        })?;
         tally.count_lookup();
-        let loan = Box::new(Loan {
-            region: MemoryRegion {
-                addr: range.start,
-                length: range.len(),
-                // SAFETY: The region is live, by its invariant.
-                ..unsafe { handle.0.read() }
-            },
-            _private: [0; 4],
+        let like = MemoryRegion {
+            addr: range.start,
+            length: range.len(),
+            ..handle.fields()
+        };
+        let share = Share {
             _handle: handle,
             _cache: cache,
-        });
-        let mut state = lock(&self.state);
-        let loan = state.loans.entry(from_ref(&*loan).addr()).or_insert(loan);
-        Some(&raw mut loan.region)
-    }
-
-    pub(super) fn has_lent(&self, region: *mut MemoryRegion) -> bool {
-        self.is_in_use() && lock(&self.state).loans.contains_key(&region.addr())
-    }
-
-    /// Returns whether the region is not libibverbs' to free.
-    pub(super) fn take_back(&self, region: *mut MemoryRegion) -> bool {
-        if !self.is_in_use() {
-            // A fork child cannot tell its parent's loans from real regions, so it frees neither.
-            return self.user.load(Relaxed) != 0;
-        }
-        let loan = lock(&self.state).loans.remove(&region.addr());
-        loan.is_some()
-    }
-
-    pub(super) fn has_loans(&self) -> bool {
-        self.is_in_use() && !lock(&self.state).loans.is_empty()
+            process,
+        };
+        Some(Loan::make(like, share))
     }
 
     /// Unpins all that is not lent.
     pub(super) fn flush(&self) {
-        if self.is_in_use() {
-            let caches: Vec<_> = lock(&self.state)
-                .caches
-                .values()
-                .flatten()
-                .cloned()
-                .collect();
-            caches.iter().for_each(|cache| cache.flush());
+        self.for_each_cache(Cache::flush);
+    }
+
+    /// On older kernels libibverbs can keep registered pages out of a fork child. That must not
+    /// happen to memory that only our cache still holds.
+    pub(super) fn before_fork(&self) {
+        // SAFETY: It takes no argument, and only asks.
+        let ask = |ask: unsafe extern "C" fn() -> _| unsafe { ask() } == IBV_FORK_ENABLED;
+        if self.is_in_use() && self.verbs.is_fork_initialized.is_none_or(ask) {
+            self.flush();
         }
     }
 
     pub(super) fn close(&self) {
         if self.is_in_use() {
-            let state = std::mem::take(&mut *lock(&self.state));
-            drop(state);
+            self.user.store(0, Relaxed);
+            let caches = std::mem::take(&mut *lock(&self.caches));
+            drop(caches);
         }
     }
 }

@@ -22,9 +22,10 @@ pub(super) fn check(route: Route) {
     let reason = match route {
         Route::Unprotected(reason) => reason,
         Route::Adapter if !ADAPTERS.iter().any(|adapter| adapter.is_engaged()) => NO_CACHE,
-        Route::Adapter | Route::Beneath(_) => return,
+        Route::Watched | Route::Adapter | Route::Beneath(_) => return,
     };
-    if GAP.get().is_none() && process::is_running_mpi() && GAP.set(reason).is_ok() {
+    let is_new = GAP.get().is_none() && !process::is_audited();
+    if is_new && process::is_running_mpi() && GAP.set(reason).is_ok() {
         voice::fall_short(&Notice::Unprotected(reason));
     }
 }

@@ -14,6 +14,7 @@ mod tables;
 use std::{
     env,
     ffi::{CStr, c_char, c_int, c_void},
+    fs,
     ops::Range,
     sync::{LazyLock, atomic::Ordering::Relaxed},
 };
@@ -55,8 +56,10 @@ impl Adapter for Libfabric {
         &LIBFABRIC
     }
 
-    fn owns(&self, library: &Library) -> bool {
-        library.is_named(LIBFABRIC.library) || is_separate_verbs_provider(library.file_name())
+    fn owns(&self, callers: &[Library]) -> bool {
+        callers.first().is_some_and(|library| {
+            library.is_named(LIBFABRIC.library) || is_separate_verbs_provider(library.file_name())
+        })
     }
 
     fn route(&self, owner: &Library) -> Route {
@@ -72,7 +75,7 @@ impl Adapter for Libfabric {
                 Route::Unprotected("libfabric's provider does not use libfabric's cache")
             }
             Some(instance) if instance.trusted.load(Relaxed) || TRIAL.get().is_some() => {
-                Route::Adapter
+                Route::Watched
             }
             Some(_) => Route::Beneath("its version is unknown, and did not pass the self-test"),
             None if !own_monitor_is_off() => {
@@ -189,6 +192,18 @@ fn take_charge(instance: &'static Instance, providers: &str) -> bool {
     *imported && is_served
 }
 
+/// Whether another library may import its monitor. With no verbs device, ours would serve nothing.
+fn leaves_room() -> bool {
+    let has_verbs_device = || {
+        let entries = fs::read_dir("/sys/class/infiniband_verbs").into_iter();
+        let mut names = entries.flatten().flatten().map(|entry| entry.file_name());
+        names.any(|name| name.as_encoded_bytes().starts_with(b"uverbs"))
+    };
+    process::is_audited()
+        || (process::falls_back_to_hooks() && !has_verbs_device())
+        || why_leave_alone().is_some()
+}
+
 /// There is room for one imported monitor. Open MPI takes `ENOSYS` to mean that it is not wanted.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn fi_open(
@@ -205,7 +220,7 @@ unsafe extern "C" fn fi_open(
         .to_bytes()
         .eq_ignore_ascii_case(b"mr_cache");
     let real = Instance::of_caller().and_then(|instance| instance.open);
-    let real = real.filter(|_| !is_cache || process::is_audited() || why_leave_alone().is_some());
+    let real = real.filter(|_| !is_cache || leaves_room());
     // SAFETY: These are our caller's arguments.
     real.map_or(-libc::ENOSYS, |real| unsafe {
         real(version, name, attributes, size, flags, object, context)

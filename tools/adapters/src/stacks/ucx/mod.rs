@@ -6,6 +6,7 @@
 //! `ucs_rcache_get`, which can also find one without it. So both are checked.
 
 mod callbacks;
+mod insistence;
 mod instance;
 pub(crate) mod layout;
 
@@ -56,14 +57,21 @@ impl Adapter for Ucx {
         &UCX
     }
 
-    fn owns(&self, library: &Library) -> bool {
-        library.file_name().starts_with(b"libuct")
+    fn owns(&self, callers: &[Library]) -> bool {
+        let is_uct = |library: &Library| library.file_name().starts_with(b"libuct");
+        callers.first().is_some_and(is_uct)
+    }
+
+    fn is_bypassed_by(&self, library: &Library) -> bool {
+        library.is_named(UCX.library) && library.is_bound_to("libucs", c"ucs_rcache_create")
     }
 
     fn route(&self, _: &Library) -> Route {
-        WHY_NO_CACHE
-            .get()
-            .map_or(Route::Adapter, |reason| Route::Beneath(reason))
+        match WHY_NO_CACHE.get() {
+            Some(reason) => Route::Beneath(reason),
+            None if WRAPPED.values().next().is_some() => Route::Watched,
+            None => Route::Adapter,
+        }
     }
 
     fn is_engaged(&self) -> bool {
@@ -183,6 +191,7 @@ fn judge_unknown(ucx: &Instance, status: Status) -> Status {
     let reason = UCX.describe_unknown(ucx.series);
     if status != UCS_OK {
         let _ = WHY_NO_CACHE.set(reason);
+        insistence::WAS_REFUSED.set(true);
     } else if ucx.install_hooks(UCM_EVENT_VM_UNMAPPED) {
         WATCHER.report_left_alone(&reason);
     }
