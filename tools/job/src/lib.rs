@@ -2,7 +2,8 @@
 
 //! What the command and the adapters agree on about a job.
 
-mod delivery;
+pub mod delivery;
+pub mod log;
 pub mod notices;
 pub mod origin;
 pub mod settings;

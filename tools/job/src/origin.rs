@@ -16,3 +16,22 @@ pub fn rank() -> Option<u32> {
         .into_iter()
         .find_map(|variable| env::var(variable).ok()?.parse().ok())
 }
+
+/// The scheduler's name for the job or, without a scheduler, the launcher's.
+pub fn job() -> Option<String> {
+    let variables = [
+        "SLURM_JOB_ID",
+        "PBS_JOBID",
+        "LSB_JOBID",
+        "FLUX_JOB_ID",
+        "PMIX_NAMESPACE",
+    ];
+    variables
+        .into_iter()
+        .find_map(|variable| env::var(variable).ok().filter(|job| !job.is_empty()))
+}
+
+/// The name of this node.
+pub fn host() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into()
+}

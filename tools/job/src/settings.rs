@@ -2,7 +2,7 @@
 
 //! The environment variables through which the command speaks to the adapters and the stacks.
 
-use std::env;
+use std::{env, ffi::OsStr};
 
 /// The variable that chooses libfabric's own monitor.
 pub const LIBFABRIC_MONITOR: &str = "FI_MR_CACHE_MONITOR";
@@ -17,6 +17,9 @@ pub const OWN_MONITORS_OFF: [(&str, &str); 4] = [
     ("OMPI_MCA_memory", "^patcher"),
 ];
 
+/// `--log`, as [`Log::parse`](crate::log::Log::parse) takes it.
+pub const LOG: &str = "UMMUNOTIFY_LOG";
+
 /// An option of the command that reaches each rank as a variable.
 #[derive(Clone, Copy, Debug)]
 pub enum Switch {
@@ -30,6 +33,10 @@ pub enum Switch {
     Hooks,
     /// The job runs under `ummunotify audit`.
     Audit,
+    /// The user has opted out of the site's default.
+    Off,
+    /// The user asked to see messages, so they go to standard error even if the site logs them.
+    Stderr,
 }
 
 impl Switch {
@@ -41,6 +48,8 @@ impl Switch {
             Self::Json => "UMMUNOTIFY_JSON",
             Self::Hooks => "UMMUNOTIFY_HOOKS",
             Self::Audit => "UMMUNOTIFY_AUDIT",
+            Self::Off => "UMMUNOTIFY_OFF",
+            Self::Stderr => "UMMUNOTIFY_STDERR",
         }
     }
 
@@ -51,6 +60,11 @@ impl Switch {
 
     /// Whether this process's environment has it on.
     pub fn is_on(self) -> bool {
-        env::var_os(self.variable()).is_some_and(|value| !value.is_empty() && value != "0")
+        env::var_os(self.variable()).is_some_and(|value| Self::means_on(&value))
+    }
+
+    /// Whether this value of a switch's variable turns it on.
+    pub fn means_on(value: &OsStr) -> bool {
+        !value.is_empty() && value != "0"
     }
 }
