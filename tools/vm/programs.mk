@@ -22,12 +22,13 @@ library_tests := tools/libummunotify/tests/c
 mpis := openmpi mpich
 install_userspace := tools/packaging/install-userspace
 
-.PHONY: all demo selftests userspace bench row
+.PHONY: all demo job selftests userspace bench row
 all: demo selftests userspace bench
 demo: $(bin)/ummunotify-demo
+job: $(bin)/heap-trim $(out)/command.stamp $(bin)/mpi-on
 # For tools/tests/kernels/in-guest.
 row: demo selftests $(out)/command.stamp $(out)/transfers $(bin)/mpi-on $(bin)/mpi-stale-openmpi
-userspace: mpi $(out)/rust-tests.stamp \
+userspace: mpi job $(out)/rust-tests.stamp \
 	$(addprefix $(out)/,transfers interface unloading) \
 	$(addprefix $(out)/,allocators allocators-address allocators-thread) \
 	$(addprefix $(out)/,example example-static example-interface)
@@ -49,7 +50,7 @@ $(library): $(rust_common) $(wildcard tools/libummunotify/install/* include/*.h 
 	$(install_userspace) library
 	touch $@
 
-$(out)/command.stamp: $(rust_common) \
+$(out)/command.stamp: $(rust_common) tools/demo/heap-trim.c \
 		$(shell find tools/adapters tools/cli tools/job -name '*.rs' -o -name '*.toml')
 	$(install_userspace) command
 	touch $@
@@ -66,6 +67,7 @@ endef
 add = $(eval $(call program,$1,$2,$3,$4))
 
 $(call add,$(bin)/ummunotify-demo,tools/demo/demo.c $(loopback) $(replace) $(library),$(ours))
+$(call add,$(bin)/heap-trim,tools/demo/heap-trim.c,,mpicc.openmpi)
 $(call add,$(out)/example,tools/libummunotify/examples/cached.c $(library),$(ours))
 $(call add,$(out)/example-static,tools/libummunotify/examples/cached.c $(library), \
 	build/stage/usr/local/lib/libummunotify.a -libverbs)
