@@ -12,7 +12,7 @@ $(call absolute,PREFIX)$(if $(LIBDIR),$(call absolute,LIBDIR))
 endif
 
 .PHONY: module prebuilt demo test test-kernels lint soak mutants boots bench bench-backends bench-mpi wrong-data docs bindings \
-	install install-module uninstall uninstall-module dist deb rpm deb-module test-libfabric test-packages test-stacks clean help
+	install install-module uninstall uninstall-module dist deb rpm deb-module test-libfabric test-packages test-site test-stacks clean help
 
 module: ## ummunotify.ko, for the kernel tree KDIR; BACKEND=rust or portable overrides the choice
 	+@sh tools/packaging/module/kbuild "$(KDIR)" "$(MO)"
@@ -20,8 +20,8 @@ module: ## ummunotify.ko, for the kernel tree KDIR; BACKEND=rust or portable ove
 prebuilt: ## The Rust code, compiled ahead of time, so that the portable back end needs no rustc
 	@sh tools/packaging/module/prebuild $(TARGETS)
 
-demo: ## A stale registration and its cure, on soft-RoCE in QEMU
-	@tools/vm/run --only demo -- ummunotify-demo
+demo: ## An MPI job that delivers wrong data, and its cure, on soft-RoCE in QEMU
+	@tools/vm/run --only job -- /ummunotify/tools/demo/job
 
 test: ## The linters and all tests; SUITES="..." picks some
 	@tools/tests/run $(SUITES)
@@ -93,6 +93,9 @@ test-libfabric: ## Builds libfabric with a monitor on our library, and tests it
 
 test-packages: ## Installs, uses and purges the packages on a clean node
 	@tools/tests/run packages
+
+test-site: ## Jobs on two nodes, by mpirun and Slurm, and the commands of Documentation/site.rst
+	@tools/tests/run site
 
 clean: ## Removes what was built, but not the lab's cache
 	rm -rf build tools/target ummunotify.ko *.o *.mod *.mod.c *.rmeta .*.cmd .*.o Module.symvers modules.order

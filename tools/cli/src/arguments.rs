@@ -1,10 +1,18 @@
 // SPDX-License-Identifier: BSD-2-Clause
 
-//! The command line, from which the help and the manual pages come too.
+//! The command line, from which the help, the manual pages and the completions come too.
 
-use std::{ffi::OsString, path::PathBuf};
+use std::{
+    env,
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use anyhow::{Context, Result, ensure};
+use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
+use ummunotify_job::log::Log;
+
+use crate::settings::{Mode, Plan};
 
 /// Keeps RDMA registration caches from going stale
 #[derive(Parser)]
@@ -13,7 +21,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
     version,
     after_help = "\
 Examples:
-  ummunotify check
+  ummunotify check --job
   mpirun -n 2 ummunotify run -- ./app"
 )]
 pub struct Arguments {
@@ -21,25 +29,84 @@ pub struct Arguments {
     pub action: Action,
 }
 
-#[derive(Args, Clone, Copy)]
-pub struct JobOptions {
+#[derive(Args, Default)]
+pub struct Protection {
     /// Fail a rank that an adapter cannot serve, rather than let it run uncached or unprotected
     #[arg(long)]
-    pub strict: bool,
+    strict: bool,
     /// Print, as each rank ends, which adapter was active and what it did
     #[arg(long)]
-    pub report: bool,
+    report: bool,
     /// What becomes of a stack that cannot be served
     #[arg(long, value_enum, default_value = "uncached")]
-    pub fallback: Fallback,
+    fallback: Fallback,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Fallback {
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+enum Fallback {
     /// It runs without its cache, which is slower and cannot go stale
+    #[default]
     Uncached,
     /// It keeps its cache and its own memory hooks, as it would alone, and is not protected
     Hooks,
+}
+
+#[derive(Args)]
+pub struct Reach {
+    /// Send the ranks' messages, as JSON, to `syslog` or to a file; in its name, %h stands for the
+    /// host and %j for the job
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, value_parser = log)]
+    log: Option<String>,
+    /// Do not have the launcher start the ranks through this command, so that the other nodes need
+    /// not have it
+    #[arg(long)]
+    local: bool,
+}
+
+/// Ranks may start in other folders, so a path is made absolute.
+fn log(setting: &str) -> Result<String> {
+    ensure!(!setting.is_empty(), "give a file's name, or `syslog`");
+    let mut setting = setting.to_owned();
+    if matches!(Log::parse(&setting)?, Log::File(_)) && !setting.starts_with('/') {
+        let here = env::current_dir()?;
+        let here = here.to_str().context("this folder's path is not UTF-8")?;
+        setting = format!("{}/{setting}", here.replace('%', "%%"));
+    }
+    ensure!(
+        !setting.contains(char::is_control),
+        "the path holds a control character"
+    );
+    ensure!(
+        !Path::new(&setting).is_dir(),
+        "that is a folder; add a name such as %j-%h.json"
+    );
+    Ok(setting)
+}
+
+impl Protection {
+    pub fn plan(&self, audit: bool, reach: Reach, json: bool) -> Plan {
+        Plan {
+            mode: match self.fallback {
+                _ if audit => Mode::Audit,
+                Fallback::Uncached => Mode::Protect,
+                Fallback::Hooks => Mode::Hooks,
+            },
+            strict: self.strict,
+            report: self.report,
+            json,
+            stderr: reach.log.is_none() && (audit || json || self.report),
+            log: reach.log,
+            local: reach.local,
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct Program {
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    #[arg(value_hint = ValueHint::CommandWithArguments)]
+    pub command: Vec<OsString>,
 }
 
 #[derive(Args)]
@@ -47,20 +114,34 @@ pub struct Job {
     /// Have each rank write its messages as lines of JSON
     #[arg(long)]
     pub json: bool,
-    /// The program and its arguments
-    #[arg(required = true, trailing_var_arg = true)]
-    #[arg(value_hint = clap::ValueHint::CommandWithArguments)]
-    pub command: Vec<OsString>,
+    #[command(flatten)]
+    pub reach: Reach,
+    #[command(flatten)]
+    pub program: Program,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Format {
     /// For a batch script
     Sh,
-    /// For a Tcl module file
+    /// A module file in Tcl, for Environment Modules or Lmod
     Modulefile,
+    /// A module file in Lua, for Lmod
+    Lmod,
+    /// For Slurm's TaskProlog to print; it keeps what the job's user has chosen
+    SlurmProlog,
     /// As options of Open MPI's mpirun, which pass the settings to remote ranks
     Mpirun,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum StatFormat {
+    /// For people
+    Table,
+    /// A line for each sample
+    Json,
+    /// The module's counts and limits, in Prometheus's text format
+    Prometheus,
 }
 
 #[derive(Subcommand)]
@@ -70,25 +151,54 @@ pub enum Action {
 The command replaces this process, so signals and the exit status are its own. If it cannot start,
 the status is 127 (not found), 126 (not executable) or 125.
 
-Put it after the launcher. Before Open MPI's mpirun, it reaches only the ranks on this node.
+It can go before or after the launcher. Either way, each node needs ummunotify at the same path.
 
 Examples:
   mpirun -n 2 ummunotify run -- ./app
-  srun ummunotify run --strict --report -- ./app")]
+  ummunotify run --strict --report -- srun ./app")]
     Run {
         #[command(flatten)]
-        options: JobOptions,
+        protection: Protection,
         #[command(flatten)]
         job: Job,
+    },
+    /// Run a job on its stack's own monitor, and report the stale cache hits that it serves
+    #[command(after_help = "\
+A stale hit used pages that had been replaced. A suspect hit may have. The job is not protected,
+even on a site that protects jobs by default.
+
+Examples:
+  mpirun -n 2 ummunotify audit -- ./app
+  ummunotify audit --log findings-%h.json -- srun ./app")]
+    Audit {
+        #[command(flatten)]
+        job: Job,
+    },
+    /// Run a job without ummunotify, on a site that has it on by default
+    #[command(after_help = "\
+Example:
+  ummunotify off -- srun ./app")]
+    Off {
+        #[command(flatten)]
+        program: Program,
     },
     /// Print the settings that `run` makes
     #[command(after_help = "\
 Examples:
   eval \"$(ummunotify env)\"
-  mpirun $(ummunotify env --format mpirun) --host a,b ./app")]
+  ummunotify env --format lmod >modulefiles/ummunotify.lua
+  ummunotify env --format slurm-prolog --report --log syslog")]
     Env {
         #[command(flatten)]
-        options: JobOptions,
+        protection: Protection,
+        #[command(flatten)]
+        reach: Reach,
+        /// Print the settings of `audit` instead
+        #[arg(long, conflicts_with_all = ["strict", "fallback"])]
+        audit: bool,
+        /// Print the settings of `off` instead
+        #[arg(long, conflicts_with_all = ["audit", "strict", "report", "fallback", "log"])]
+        off: bool,
         /// How to write them
         #[arg(long, value_enum, default_value = "sh")]
         format: Format,
@@ -96,46 +206,68 @@ Examples:
         #[arg(long, conflicts_with = "format")]
         json: bool,
     },
-    /// Run a libfabric job on its own monitor, and report the stale cache hits that it serves
+    /// Sum up the messages of a job, or of a whole site
     #[command(after_help = "\
-A stale hit used a range that had been unmapped. A suspect hit used one that had been cleared, which
-may or may not have replaced its pages. The job is not protected.
+It reads the JSON that --log and --json write, wherever in a line that starts. Other lines, and
+messages that are cut short, are skipped and counted. A protected rank leaves a message only under
+--report.
 
 Examples:
-  mpirun -n 2 ummunotify audit -- ./app
-  srun ummunotify audit --json -- ./app 2>findings")]
-    Audit {
-        #[command(flatten)]
-        job: Job,
+  ummunotify report /var/log/ummunotify
+  journalctl -t ummunotify | ummunotify report --job 4711")]
+    Report {
+        /// Files, or folders of them; standard input if there are none, or for `-`
+        #[arg(value_name = "FILE", value_hint = ValueHint::AnyPath)]
+        paths: Vec<PathBuf>,
+        /// Count only this job
+        #[arg(long, value_name = "ID")]
+        job: Option<String>,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
     },
     /// Check that this node is ready
     #[command(after_help = "\
 The exit status is 0 if the node is ready, even with warnings, and 1 if it is not.
 
-Example:
-  ummunotify check --json")]
+--job compiles a small program with mpicc, or with $MPICC, in a temporary folder below the current
+one. Ranks on one node seldom use the network card, so give it a launcher that spans two.
+
+Examples:
+  ummunotify check --json
+  ummunotify check --job -- srun -N 2")]
     Check {
         /// Print JSON
         #[arg(long)]
         json: bool,
+        /// Also run an MPI job, alone and protected, and say whether it delivers wrong data
+        #[arg(long)]
+        job: bool,
+        /// Give up on the stacks' tools, or on a job, after so long [default: 60 and 300]
+        #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..))]
+        timeout: Option<u32>,
+        /// What starts the job [default: mpirun -n 2]
+        #[arg(last = true, requires = "job")]
+        launcher: Vec<OsString>,
     },
-    /// Show who uses the device
+    /// Show who uses the device, and what the module has counted
     #[command(after_help = "\
 Only root sees other users' processes.
 
-Example:
-  ummunotify stat --watch 4711")]
+Examples:
+  ummunotify stat --watch 4711
+  ummunotify stat --format prometheus")]
     Stat {
         /// Show only this process
         pid: Option<u32>,
         /// Repeat every second
         #[arg(long)]
         watch: bool,
-        /// Print a line of JSON for each sample
-        #[arg(long)]
+        /// How to write it
+        #[arg(long, value_enum, default_value = "table")]
+        format: StatFormat,
+        /// The same as --format json
+        #[arg(long, conflicts_with = "format")]
         json: bool,
     },
-    /// Write the manual pages and shell completions into a folder
-    #[command(hide = true)]
-    Generate { folder: PathBuf },
 }

@@ -11,8 +11,10 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value};
+
+use crate::{arguments::StatFormat, metrics};
 
 type Row = Map<String, Value>;
 
@@ -102,17 +104,23 @@ fn print_table(output: &mut impl Write, rows: &[Row]) -> io::Result<()> {
     Ok(())
 }
 
-pub fn stat(pid: Option<u32>, watch: bool, json: bool) -> Result<ExitCode> {
+pub fn stat(pid: Option<u32>, watch: bool, format: StatFormat) -> Result<ExitCode> {
+    ensure!(
+        format != StatFormat::Prometheus || (pid.is_none() && !watch),
+        "the metrics are one sample of the whole node; leave out the process and --watch"
+    );
     let mut output = io::stdout().lock();
     loop {
-        let rows = sample(pid)?;
-        if json {
-            writeln!(output, "{}", Value::from(rows))?;
-        } else {
-            if watch && output.is_terminal() {
-                write!(output, "\x1b[H\x1b[2J")?;
+        match format {
+            StatFormat::Prometheus => metrics::print_for_prometheus(&mut output)?,
+            StatFormat::Json => writeln!(output, "{}", Value::from(sample(pid)?))?,
+            StatFormat::Table => {
+                let rows = sample(pid)?;
+                if watch && output.is_terminal() {
+                    write!(output, "\x1b[H\x1b[2J")?;
+                }
+                print_table(&mut output, &rows)?;
             }
-            print_table(&mut output, &rows)?;
         }
         if !watch {
             return Ok(ExitCode::SUCCESS);

@@ -11,6 +11,15 @@ pub(super) enum Finding {
 }
 
 impl Finding {
+    /// The reverse of [`Self::parts`].
+    pub(super) fn new(status: &str, detail: String) -> Self {
+        match status {
+            "ok" => Self::Ok(detail),
+            "warning" => Self::Warning(detail),
+            _ => Self::Failed(detail),
+        }
+    }
+
     pub(super) fn parts(&self) -> (&'static str, &str) {
         match self {
             Self::Ok(detail) => ("ok", detail),

@@ -2,43 +2,58 @@
 
 //! `check`: is this node ready?
 
+mod apart;
 mod finding;
+mod job;
 mod node;
 mod rdma;
 mod stacks;
 
 use std::{
-    fs::File,
-    io::{self, LineWriter, Write},
-    os::fd::AsFd,
+    ffi::OsString,
+    io::{self, Write},
     process::ExitCode,
+    time::Duration,
 };
 
 use anyhow::Result;
 use serde_json::json;
 
-use self::finding::Finding;
-use crate::settings::find_adapters;
+pub use self::apart::{FIND_STACKS, print_stacks};
+use self::{finding::Finding, job::Job};
+use crate::settings::{Adapters, Environment};
 
-/// Keeps standard output for the report alone: UCX logs there as it loads and unloads.
-fn take_output() -> io::Result<impl Write> {
-    let original = io::stdout().as_fd().try_clone_to_owned()?;
-    rustix::stdio::dup2_stdout(io::stderr())?;
-    Ok(LineWriter::new(File::from(original)))
-}
+/// The seconds that these get, unless the user chooses.
+const FOR_THE_STACKS: u32 = 60;
+const FOR_A_JOB: u32 = 300;
 
-pub fn check(json: bool) -> Result<ExitCode> {
-    let mut output = take_output()?;
+/// If there is a launcher, a job is run too.
+pub fn check(
+    json: bool,
+    launcher: Option<Vec<OsString>>,
+    timeout: Option<u32>,
+) -> Result<ExitCode> {
+    let limit = |usual| Duration::from_secs(timeout.unwrap_or(usual).into());
+    let job = launcher.map(|launcher| Job {
+        launcher,
+        limit: limit(FOR_A_JOB),
+    });
+    let mut output = io::stdout().lock();
+    let adapters = Adapters::find(&Environment::present());
     let mut findings = vec![
         ("kernel", node::kernel()),
         ("module", node::module()),
         ("device", node::device()),
         ("memlock", node::memlock()),
         ("rdma", rdma::devices()),
-        ("adapters", find_adapters().into()),
+        ("adapters", adapters.map(|adapters| adapters.path).into()),
     ];
-    findings.extend(stacks::findings());
+    let (names, stacks): (Vec<_>, Vec<_>) = apart::find_stacks(limit(FOR_THE_STACKS))
+        .into_iter()
+        .unzip();
+    findings.extend(names.iter().map(String::as_str).zip(stacks));
     findings.push(("live test", node::live_test().into()));
+    findings.extend(job.map(|job| job.findings()).unwrap_or_default());
     let ready = !findings
         .iter()
         .any(|(_, finding)| matches!(finding, Finding::Failed(_)));

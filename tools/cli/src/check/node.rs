@@ -2,7 +2,7 @@
 
 //! The kernel, the module, its device and the caller's limits.
 
-use std::{fs, os::unix::fs::PermissionsExt, path::Path, ptr::null_mut};
+use std::{fs, os::unix::fs::PermissionsExt, ptr::null_mut};
 
 use anyhow::{Result, ensure};
 use rustix::{
@@ -13,15 +13,12 @@ use ummunotify::{Causes, Monitor, Repeat};
 use ummunotify_job::stacks::Series;
 
 use super::finding::Finding::{self, Failed, Warning};
+use crate::module::{Build, is_loaded};
 
 const OLDEST_KERNEL: Series = Series(5, 10);
 
 /// Below this, a job's first large buffers will fail to register.
 const SMALL_MEMLOCK: u64 = 1 << 30;
-
-fn is_loaded() -> bool {
-    Path::new("/sys/module/ummunotify").exists()
-}
 
 pub(super) fn kernel() -> Finding {
     let release = rustix::system::uname()
@@ -57,9 +54,17 @@ pub(super) fn kernel() -> Finding {
 }
 
 pub(super) fn module() -> Finding {
+    let Some(loaded) = Build::loaded() else {
+        return Failed(
+            "not loaded; as root, install ummunotify-dkms and run `modprobe ummunotify`".into(),
+        );
+    };
     let limits = || Monitor::open().and_then(|monitor| monitor.limits());
-    if !is_loaded() {
-        Failed("not loaded; as root, install ummunotify-dkms and run `modprobe ummunotify`".into())
+    if let Some(installed) = Build::installed().filter(|installed| *installed != loaded) {
+        Warning(format!(
+            "{loaded} is loaded, but {installed} is installed; when no job uses it, run `rmmod \
+             ummunotify && modprobe ummunotify` as root"
+        ))
     } else if limits().is_ok_and(|limits| limits.protection_invalidates) {
         Warning(
             "loaded; on this kernel mprotect and fork can replace pinned pages, so the buffers \
@@ -67,7 +72,7 @@ pub(super) fn module() -> Finding {
                 .into(),
         )
     } else {
-        Finding::Ok("loaded".into())
+        Finding::Ok(format!("loaded, version {loaded}"))
     }
 }
 
@@ -92,8 +97,9 @@ pub(super) fn memlock() -> Finding {
         None => Finding::Ok("unlimited".into()),
         Some(bytes) if bytes >= SMALL_MEMLOCK => Finding::Ok(format!("{} MiB", bytes >> 20)),
         Some(bytes) => Warning(format!(
-            "only {} KiB can be pinned; raise memlock in limits.conf, or \
-             LimitMEMLOCK in the job's service",
+            "only {} KiB can be pinned; under Slurm, set LimitMEMLOCK=infinity in slurmd's \
+             systemd unit and PropagateResourceLimitsExcept=MEMLOCK in slurm.conf; for another \
+             service, the same in its unit; for logins, raise memlock in limits.conf",
             bytes >> 10
         )),
     }

@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: BSD-2-Clause
+
+//! The environment that puts the adapters into a job, and takes them out again.
+//!
+//! Settings nest, as when a user audits a job on a site that protects all jobs. So each change
+//! first withdraws whatever an outer one made, and then makes its own.
+
+mod adapters;
+mod environment;
+mod launchers;
+mod plan;
+
+use anyhow::Result;
+use serde_json::{Map, Value};
+use ummunotify_job::settings::{LIBFABRIC_MONITOR, OWN_MONITORS_OFF, Switch};
+
+pub use self::{
+    adapters::{Adapters, PRELOAD, PROBE, answer_probe, is_preloaded},
+    environment::{Environment, Setting},
+    launchers::{START_RANK, carried_plan},
+    plan::{Mode, Plan},
+};
+
+/// The user's own values of the variables that we have set, as a JSON object.
+const REPLACED: &str = "UMMUNOTIFY_REPLACED";
+
+/// The settings that turn the stacks' own monitors off, if the mode asks for that.
+pub fn monitors_off(mode: Mode, base: &Environment) -> impl Iterator<Item = Setting> + use<> {
+    // A user may choose kdreg2, which is in the kernel too, and serves providers that ours cannot.
+    let has_kdreg2 = base.text(LIBFABRIC_MONITOR) == Some("kdreg2");
+    let is_wanted = move |name: &str| !(has_kdreg2 && name.starts_with("FI_"));
+    OWN_MONITORS_OFF
+        .into_iter()
+        .filter(move |(name, _)| mode == Mode::Protect && is_wanted(name))
+        .map(|(name, value)| (name, value.into()))
+}
+
+/// All that a plan sets but `LD_PRELOAD`, on top of an environment that has nothing of ours.
+pub fn settings(
+    plan: &Plan,
+    adapters: Option<&Adapters>,
+    base: &Environment,
+) -> Result<Vec<Setting>> {
+    let mut settings: Vec<_> = monitors_off(plan.mode, base).collect();
+    let own_value = |(name, _): &Setting| Some((name.to_string(), base.text(name)?.into()));
+    let replaced: Map<_, _> = settings.iter().filter_map(own_value).collect();
+    settings.extend((!replaced.is_empty()).then(|| (REPLACED, Value::from(replaced).to_string())));
+    settings.extend(plan.settings());
+    if let Some(adapters) = adapters.filter(|_| !plan.local) {
+        settings.extend(launchers::settings(plan, adapters, base)?);
+    }
+    Ok(settings)
+}
+
+/// The environment as its user had it, but for `LD_PRELOAD`, whose order is to be kept.
+pub fn withdrawn(present: &Environment) -> Environment {
+    let mut base = present.clone();
+    // A user who opts out by the variable sets it on top of the settings that are to be undone.
+    base.remove(Switch::Off.variable());
+    // Users who have turned a monitor off themselves may depend on that.
+    let outer = match is_preloaded(present) {
+        true => Some(Plan::of(&base)),
+        false => carried_plan(present).as_ref().map(Plan::of),
+    };
+    if outer.is_some_and(|outer| outer.mode == Mode::Protect) {
+        let replaced = present.json(REPLACED);
+        for (name, ours) in OWN_MONITORS_OFF {
+            if present.text(name) == Some(ours) {
+                base.put(name, replaced[name].as_str());
+            }
+        }
+    }
+    Plan::variables()
+        .chain([REPLACED])
+        .for_each(|name| base.remove(name));
+    launchers::withdraw(&mut base);
+    base
+}
+
+/// The environment of a job that follows the plan.
+pub fn applied(
+    plan: &Plan,
+    adapters: Option<&Adapters>,
+    present: &Environment,
+) -> Result<Environment> {
+    let mut result = withdrawn(present);
+    result.extend(settings(plan, adapters, &result)?);
+    Ok(preloading(&result, adapters))
+}
+
+/// The same environment, with these adapters in `LD_PRELOAD` or with none.
+pub fn preloading(environment: &Environment, adapters: Option<&Adapters>) -> Environment {
+    let mut result = environment.clone();
+    result.put(PRELOAD, adapters::preload(environment, adapters));
+    result
+}
