@@ -2,107 +2,125 @@
 
 //! The module's counts since it was loaded, for Prometheus and for people.
 
-use std::io::Write;
+use std::io::{self, Write};
 
 use anyhow::Result;
-use ummunotify::Monitor;
+use ummunotify::{Counts, Monitor};
 
-use crate::module::Build;
+use crate::module::{self, Build};
 
-/// Numbers that differ in one label.
+/// Numbers that differ in one label. A single number has an empty label.
 struct Family {
     name: &'static str,
     help: &'static str,
     label: &'static str,
-    /// By the label's value, which is empty if there is no label.
     numbers: Vec<(String, u64)>,
 }
 
-fn family(
-    name: &'static str,
-    help: &'static str,
-    label: &'static str,
-    numbers: &[(&str, u64)],
-) -> Family {
-    let numbers = numbers
-        .iter()
-        .map(|(value, number)| (value.to_string(), *number));
-    Family {
-        name,
-        help,
-        label,
-        numbers: numbers.collect(),
+impl Family {
+    fn single(name: &'static str, help: &'static str, number: u64) -> Self {
+        Self::by("", name, help, [("", number)])
     }
+
+    fn by<'a>(
+        label: &'static str,
+        name: &'static str,
+        help: &'static str,
+        numbers: impl IntoIterator<Item = (&'a str, u64)>,
+    ) -> Self {
+        let numbers = numbers.into_iter();
+        Self {
+            name,
+            help,
+            label,
+            numbers: numbers.map(|(value, it)| (value.into(), it)).collect(),
+        }
+    }
+
+    fn print_for_prometheus(&self, output: &mut impl Write) -> io::Result<()> {
+        let (name, label) = (format!("ummunotify_{}", self.name), self.label);
+        let kind = match name.ends_with("_total") {
+            true => "counter",
+            false => "gauge",
+        };
+        writeln!(output, "# HELP {name} {}.\n# TYPE {name} {kind}", self.help)?;
+        for (value, number) in &self.numbers {
+            let value = value.replace('\\', r"\\").replace('"', "\\\"");
+            match label {
+                "" => writeln!(output, "{name} {number}")?,
+                _ => writeln!(output, "{name}{{{label}=\"{value}\"}} {number}")?,
+            }
+        }
+        Ok(())
+    }
+}
+
+fn counted(counts: Counts) -> [Family; 5] {
+    let causes = [
+        ("unmapped", counts.unmapped),
+        ("cleared", counts.cleared),
+        ("device", counts.device),
+        ("protection", counts.protection),
+        ("gone", counts.gone),
+        ("other", counts.other),
+    ];
+    let results = [("kept", counts.kept), ("changed", counts.changed)];
+    let limits = [
+        ("watches", counts.refused_watches),
+        ("files", counts.refused_files),
+        ("pages", counts.refused_pages),
+    ];
+    [
+        Family::single("watches_total", "Watches made", counts.watches),
+        Family::by("cause", "invalidations_total", "Invalidations", causes),
+        Family::single("seals_total", "Seals made", counts.seals),
+        Family::by("result", "rechecks_total", "Rechecks", results),
+        Family::by("limit", "refusals_total", "Calls refused", limits),
+    ]
 }
 
 /// A node without the module, or with one too old to count, is something to report, not an error.
 fn families() -> Result<Vec<Family>> {
     let loaded = Build::loaded();
-    let flag = |name, help, is_so: bool| family(name, help, "", &[("", is_so.into())]);
-    let mut families = vec![flag(
-        "module_loaded",
-        "Whether the module is loaded",
-        loaded.is_some(),
-    )];
+    let flag = |name, help, is_so: bool| Family::single(name, help, is_so.into());
+    let help = "Whether the module is loaded";
+    let mut families = vec![flag("module_loaded", help, loaded.is_some())];
     let Some(loaded) = loaded else {
         return Ok(families);
     };
-    let version = [(&*loaded.version, 1)];
-    families.push(family(
-        "module_info",
-        "The loaded module's version",
-        "version",
-        &version,
-    ));
-    families.extend(Build::installed().map(|installed| {
-        flag(
-            "module_outdated",
-            "Whether another module is installed",
-            installed != loaded,
-        )
-    }));
-    let monitor = Monitor::open()?;
-    let limits = monitor.limits()?;
-    let limits = [
-        ("watches", limits.user_watches),
-        ("files", limits.user_monitors),
-    ];
-    families.push(family(
-        "user_limit",
-        "What one user may hold",
-        "limit",
-        &limits,
-    ));
+    let (help, version) = ("The loaded module's version", [(&*loaded.version, 1)]);
+    families.push(Family::by("version", "module_info", help, version));
+    if let Some(installed) = Build::installed() {
+        let help = "Whether the installed module is not the loaded one";
+        families.push(flag("module_outdated", help, installed != loaded));
+    }
+    if loaded.can_count() {
+        let limits = ["watches", "files", "pages"].into_iter();
+        let limits = limits.filter_map(|name| Some((name, module::user_limit(name)?)));
+        let help = "What one user may hold";
+        families.push(Family::by("limit", "user_limit", help, limits));
+        families.extend(counted(Monitor::open()?.counts()?));
+    }
     Ok(families)
 }
 
 pub fn print_for_prometheus(output: &mut impl Write) -> Result<()> {
-    for Family {
-        name,
-        help,
-        label,
-        numbers,
-    } in families()?
-    {
-        let kind = if name.ends_with("_total") {
-            "counter"
-        } else {
-            "gauge"
-        };
-        writeln!(
-            output,
-            "# HELP ummunotify_{name} {help}.\n# TYPE ummunotify_{name} {kind}"
-        )?;
-        for (value, number) in numbers {
-            let value = value
-                .replace('\\', r"\\")
-                .replace('"', "\\\"")
-                .replace('\n', r"\n");
-            match label {
-                "" => writeln!(output, "ummunotify_{name} {number}")?,
-                _ => writeln!(output, "ummunotify_{name}{{{label}=\"{value}\"}} {number}")?,
-            }
-        }
+    for family in families()? {
+        family.print_for_prometheus(output)?;
+    }
+    Ok(())
+}
+
+/// Prints nothing if there are no counts to be had; `check` says why.
+pub fn print_for_people(output: &mut impl Write) -> io::Result<()> {
+    let Ok(counts) = Monitor::open().and_then(|monitor| monitor.counts()) else {
+        return Ok(());
+    };
+    writeln!(output, "\nSince the module was loaded:")?;
+    for Family { help, numbers, .. } in counted(counts) {
+        let numbers = numbers.iter().map(|(value, it)| format!("{it} {value}"));
+        let numbers = numbers.collect::<Vec<_>>().join(", ");
+        writeln!(output, "  {help:14} {}", numbers.trim_end())?;
     }
     Ok(())
 }

@@ -22,7 +22,17 @@ pub fn is_loaded() -> bool {
     Path::new(FOLDER).exists()
 }
 
+/// The parameter `max_user_NAME`, as it is now.
+pub fn user_limit(name: &str) -> Option<u64> {
+    let text = fs::read_to_string(format!("{FOLDER}/parameters/max_user_{name}")).ok()?;
+    text.trim().parse().ok()
+}
+
 impl Build {
+    pub fn can_count(&self) -> bool {
+        self.version != UNVERSIONED
+    }
+
     fn from_fields(field: impl Fn(&str) -> Option<String>) -> Self {
         let field = |name| field(name).map(|value| value.trim().to_owned());
         match field("version") {

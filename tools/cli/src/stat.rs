@@ -120,6 +120,9 @@ pub fn stat(pid: Option<u32>, watch: bool, format: StatFormat) -> Result<ExitCod
                     write!(output, "\x1b[H\x1b[2J")?;
                 }
                 print_table(&mut output, &rows)?;
+                if pid.is_none() {
+                    metrics::print_for_people(&mut output)?;
+                }
             }
         }
         if !watch {
