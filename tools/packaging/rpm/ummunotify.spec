@@ -11,7 +11,7 @@
 %global __brp_mangle_shebangs_exclude_from ^%{_usrsrc}/
 
 Name:           ummunotify
-Version:        0.1.0
+Version:        0.2.0
 Release:        1%{?dist}
 Summary:        Protect MPI jobs from stale RDMA registrations
 License:        BSD-2-Clause
@@ -132,5 +132,9 @@ fi
 %{_mandir}/man3/ummunotify*.3*
 
 %changelog
+* Sat Dec 26 2026 The ummunotify maintainers <maintainers@ummunotify.example> - 0.2.0-1
+- Serve a whole site: Slurm, module files, remote ranks, logs and metrics.
+- Keep registrations whose pages the kernel reported but did not replace.
+
 * Sat Dec 26 2026 The ummunotify maintainers <maintainers@ummunotify.example> - 0.1.0-1
 - Package the module for DKMS, the command and the library.
