@@ -16,7 +16,7 @@ endif
 $(call add,$(bin)/mpi-stale-%,$(here)/stale.c $(here)/pins.h $(replace),-rdynamic,mpicc.$$*)
 $(call add,$(out)/two-domains,$(here)/two-domains.c $(replace) $(counting),-rdynamic -lfabric)
 $(call add,$(out)/own-cache,$(here)/own-cache.c $(replace),,mpicc.openmpi)
-$(call add,$(out)/own-verbs,$(here)/own-verbs.c,-libverbs -lmlx5,mpicc.openmpi)
+$(call add,$(out)/own-verbs,$(here)/own-verbs.c,-libverbs -lmlx5 -luct,mpicc.openmpi)
 $(call add,$(out)/ucs-user,$(here)/ucs-user.c,-lucs -lucm)
 $(call add,$(out)/importer,$(here)/importer.c,-lfabric)
 $(call add,$(out)/startup,$(here)/startup.c)

@@ -63,6 +63,10 @@ impl Adapter for OpenMpi {
         WATCHER.is_engaged()
     }
 
+    fn is_registering(&self) -> bool {
+        IS_REGISTERING.get()
+    }
+
     fn summary(&self) -> Option<Notice<'_>> {
         WATCHER.summary()
     }
@@ -81,6 +85,7 @@ thread_local! {
     /// The registration of which [`is_in_use`] is asking. It is taken out if the answer is yes.
     static ASKED_OF: Cell<Option<usize>> = const { Cell::new(None) };
     static IS_ASKING: Cell<bool> = const { Cell::new(false) };
+    static IS_REGISTERING: Cell<bool> = const { Cell::new(false) };
 }
 
 const OPAL_SUCCESS: c_int = 0;
@@ -223,11 +228,13 @@ unsafe extern "C" fn register(
     registration: Registration,
 ) -> c_int {
     let watch = WATCHER.watch(start..start + length);
+    IS_REGISTERING.set(true);
     // SAFETY: The context is the one that we gave, and the other arguments are Open MPI's.
     let result = unsafe {
         let original = &*original.cast::<Resources>();
         (original.register_mem)(original.reg_data, start, length, registration)
     };
+    IS_REGISTERING.set(false);
     if result == OPAL_SUCCESS {
         WATCHER.track(registration.addr(), watch);
     }
