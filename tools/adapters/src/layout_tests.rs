@@ -22,7 +22,7 @@ use crate::{
             sys::{FI_CLASS_MEM_MONITOR, fi_ops_mem_monitor, fi_ops_mem_notify, fid_mem_monitor},
         },
         open_mpi::Resources,
-        ucx::layout::*,
+        ucx::{layout::*, mapping::*},
     },
     verbs::sys::*,
 };
@@ -111,8 +111,11 @@ fn libibverbs() {
         handle,
         lkey,
         rkey
-    ) + &same_values!(IBV_FORK_ENABLED, IBV_REREG_MR_ERR_INPUT)
-        + "SAME(offsetof(struct ibv_pd, context), 0);";
+    ) + &same_values!(
+        IBV_FORK_ENABLED,
+        IBV_ACCESS_ON_DEMAND,
+        IBV_REREG_MR_ERR_INPUT
+    ) + "SAME(offsetof(struct ibv_pd, context), 0);";
     let extended = same_fields!(
         RegionAttributes,
         "struct ibv_mr_init_attr",
@@ -217,7 +220,10 @@ fn ucx_shape<const ALIGNMENTS: usize, const MERGES: usize>() -> String {
         ),
         same_fields!(Operations<MERGES>, "ucs_rcache_ops_t", merge).repeat(MERGES),
         same_layout!(Region, "ucs_pgt_region_t", start, end),
+        same_fields!(Attributes, "ucp_mem_attr_t", field_mask, address, length),
         same_values!(
+            UCP_MEM_ATTR_FIELD_ADDRESS,
+            UCP_MEM_ATTR_FIELD_LENGTH,
             UCS_OK,
             UCS_ERR_UNSUPPORTED,
             UCM_EVENT_VM_UNMAPPED,
@@ -255,7 +261,8 @@ fn ucx() {
                 continue;
             }
         };
-        let declarations = "#include <ucm/api/ucm.h>\n#include <ucs/memory/rcache.h>";
+        let declarations =
+            "#include <ucm/api/ucm.h>\n#include <ucp/api/ucp.h>\n#include <ucs/memory/rcache.h>";
         compile(&includes, declarations, &assertions);
     }
 }

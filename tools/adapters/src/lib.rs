@@ -3,12 +3,12 @@
 //! The library that `ummunotify run` preloads.
 //!
 //! Each adapter stands in for a few functions of one stack, so that a range is watched before it is
-//! pinned, and its status word is checked on every lookup. Events serve only to unpin sooner. Where
-//! an adapter cannot get into a stack's cache, `verbs` caches beneath the stack instead. Until a
-//! process calls one of those functions, nothing here opens a file or starts a thread.
+//! pinned, and every lookup is checked. Where an adapter cannot get into a stack's cache, `verbs`
+//! caches beneath the stack instead. Until a process calls one of those functions, nothing here
+//! opens a file or starts a thread.
 //!
-//! Imports point one way: the entry points that belong to no stack (`verbs` and `summary`) use
-//! `stacks`, and each stack uses `core` and no other stack.
+//! Imports point one way: the entry points that belong to no stack (`verbs`, `windows` and
+//! `summary`) use `stacks`, and each stack uses `core` and no other stack.
 //!
 //! A library's constructor runs with the loader's lock held, and may wait for a thread that
 //! registers memory. So symbols are found when a stack lists devices or makes a cache, with no
@@ -26,3 +26,4 @@ mod summary;
 #[cfg(not(test))]
 mod unwinder;
 mod verbs;
+mod windows;

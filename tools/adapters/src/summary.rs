@@ -12,11 +12,11 @@ use ummunotify_job::{notices::Notice, settings::Switch};
 
 use crate::{
     core::{
-        process,
+        audit, held, process,
         voice::{fall_short, say},
     },
     stacks::ADAPTERS,
-    verbs::{bypass, coverage, tally::Tally},
+    verbs::{bypass, coverage, domains, tally::Tally},
 };
 
 #[used]
@@ -46,6 +46,12 @@ extern "C" fn summarise() {
     if process::is_a_users_child() {
         return;
     }
+    if !held::is_calm() {
+        // `--strict` may end the process here.
+        // SAFETY: Null stands for every stream.
+        unsafe { libc::fflush(null_mut()) };
+        held::review_all();
+    }
     let bypass = bypass::find().filter(|_| !process::is_audited());
     let is_bypassed = bypass.map(admit_last_of_all).is_some();
     if !(process::is_audited() || Switch::Report.is_on()) {
@@ -56,10 +62,17 @@ extern "C" fn summarise() {
         .iter()
         .filter_map(|adapter| adapter.summary())
         .collect();
+    domains::count_kept();
     summaries.extend(Tally::all().map(|tally| tally.summary()));
     summaries.extend(coverage::summary());
     summaries.iter().for_each(say);
-    if summaries.is_empty() && !is_bypassed && !process::is_audited() && process::is_running_mpi() {
+    let has_spoken = !summaries.is_empty() || is_bypassed || audit::has_failed();
+    if !has_spoken && process::is_audited() {
+        // Silence would pass for a clean bill of health.
+        let reason = "no memory was pinned for a cache that an adapter can see";
+        (audit::has_met_a_pin() || process::is_running_mpi())
+            .then(|| say(&Notice::Unaudited(reason)));
+    } else if !has_spoken && process::is_running_mpi() {
         say(&Notice::Unneeded);
     }
 }

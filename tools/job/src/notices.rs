@@ -7,6 +7,16 @@ use std::{fmt, ops::Range};
 use serde_json::{Value, json};
 use ummunotify::Causes;
 
+/// A cache hit that an audit found fault with.
+#[allow(missing_docs)]
+pub struct Hit<'a> {
+    pub stack: &'a str,
+    pub range: Range<usize>,
+    pub causes: Causes,
+    /// Where the program called the stack.
+    pub site: &'a str,
+}
+
 /// A message. `Documentation/mpi.rst` lists the kinds and their fields.
 #[allow(missing_docs)]
 pub enum Notice<'a> {
@@ -15,6 +25,7 @@ pub enum Notice<'a> {
         watches: u64,
         checks: u64,
         invalidations: u64,
+        kept: u64,
     },
     /// The stack's registrations are cached at libibverbs, for this reason.
     Beneath {
@@ -22,6 +33,7 @@ pub enum Notice<'a> {
         reason: &'a str,
         hits: u64,
         misses: u64,
+        kept: u64,
     },
     Uncached {
         stack: &'a str,
@@ -29,14 +41,22 @@ pub enum Notice<'a> {
     },
     Unprotected(&'a str),
     Unneeded,
-    /// The kernel reported memory whose registration the stack was using.
+    /// The pages behind a registration in use were replaced.
     InUse(Range<usize>, Causes),
     Overriding(&'a str),
     /// `--strict` ends the rank for this reason.
     Stopping(&'a Notice<'a>),
-    Stale(Range<usize>, Causes),
-    Suspect(Range<usize>, Causes),
+    Stale(Hit<'a>),
+    Suspect(Hit<'a>),
+    /// The counts of a call site.
+    Repeated {
+        stack: &'a str,
+        site: &'a str,
+        stale: u64,
+        suspect: u64,
+    },
     Audited {
+        stack: &'a str,
         hits: u64,
         stale: u64,
         suspect: u64,
@@ -52,12 +72,18 @@ impl Notice<'_> {
             let address = format!("{:#x}", range.start);
             json!({"address": address, "length": range.len(), "cause": causes.to_string()})
         };
+        let accusation = |hit: &Hit| {
+            let mut facts = place(&hit.range, &hit.causes);
+            (facts["stack"], facts["site"]) = (hit.stack.into(), hit.site.into());
+            facts
+        };
         match self {
             Self::Active {
                 stack,
                 watches,
                 checks,
                 invalidations,
+                kept,
             } => (
                 "active",
                 json!({
@@ -65,6 +91,7 @@ impl Notice<'_> {
                     "watches": watches,
                     "checks": checks,
                     "invalidations": invalidations,
+                    "kept": kept,
                 }),
             ),
             Self::Beneath {
@@ -72,9 +99,16 @@ impl Notice<'_> {
                 reason,
                 hits,
                 misses,
+                kept,
             } => (
                 "beneath",
-                json!({"stack": stack, "reason": reason, "hits": hits, "misses": misses}),
+                json!({
+                    "stack": stack,
+                    "reason": reason,
+                    "hits": hits,
+                    "misses": misses,
+                    "kept": kept,
+                }),
             ),
             Self::InUse(range, causes) => ("in-use", place(range, causes)),
             Self::Uncached { stack, reason } => {
@@ -84,15 +118,25 @@ impl Notice<'_> {
             Self::Unneeded => ("unneeded", json!({})),
             Self::Overriding(setting) => ("overriding", json!({"setting": setting})),
             Self::Stopping(why) => ("stopping", json!({"reason": why.to_string()})),
-            Self::Stale(range, causes) => ("stale", place(range, causes)),
-            Self::Suspect(range, causes) => ("suspect", place(range, causes)),
+            Self::Stale(hit) => ("stale", accusation(hit)),
+            Self::Suspect(hit) => ("suspect", accusation(hit)),
+            Self::Repeated {
+                stack,
+                site,
+                stale,
+                suspect,
+            } => (
+                "repeated",
+                json!({"stack": stack, "site": site, "stale": stale, "suspect": suspect}),
+            ),
             Self::Audited {
+                stack,
                 hits,
                 stale,
                 suspect,
             } => (
                 "audited",
-                json!({"hits": hits, "stale": stale, "suspect": suspect}),
+                json!({"stack": stack, "hits": hits, "stale": stale, "suspect": suspect}),
             ),
             Self::Incomplete(reason) => ("incomplete", json!({"reason": reason})),
             Self::Unaudited(reason) => ("unaudited", json!({"reason": reason})),
@@ -108,23 +152,27 @@ impl fmt::Display for Notice<'_> {
                 watches,
                 checks,
                 invalidations,
+                kept,
             } => write!(
                 out,
-                "{stack} active: {watches} watches, {checks} checks, {invalidations} invalidations"
+                "{stack} active: {watches} watches, {checks} checks, {invalidations} \
+                 invalidations, {kept} kept by a recheck"
             ),
             Self::Beneath {
                 stack,
                 reason,
                 hits,
                 misses,
+                kept,
             } => write!(
                 out,
-                "{stack} cached at libibverbs, because {reason}: {hits} hits, {misses} misses"
+                "{stack} cached at libibverbs, because {reason}: {hits} hits, {misses} misses, \
+                 {kept} kept by a recheck"
             ),
             Self::InUse(range, causes) => write!(
                 out,
-                "memory in use by a window or a transfer may have been replaced, and its data may \
-                 be wrong: {} bytes at {:#x}, cause {causes}",
+                "memory in use by a window or a transfer was replaced, so its data may be wrong: \
+                 {} bytes at {:#x}, cause {causes}",
                 range.len(),
                 range.start
             ),
@@ -138,20 +186,34 @@ impl fmt::Display for Notice<'_> {
             ),
             Self::Overriding(setting) => write!(out, "overriding {setting}"),
             Self::Stopping(why) => write!(out, "stopping, because of --strict: {why}"),
-            Self::Stale(range, causes) | Self::Suspect(range, causes) => write!(
+            Self::Stale(hit) | Self::Suspect(hit) => write!(
                 out,
-                "{} hit: {} bytes at {:#x}, cause {causes}",
+                "{} hit: {} bytes at {:#x}, cause {}, in {}'s cache, called from {}",
                 self.facts().0,
-                range.len(),
-                range.start
+                hit.range.len(),
+                hit.range.start,
+                hit.causes,
+                hit.stack,
+                hit.site.escape_debug()
+            ),
+            Self::Repeated {
+                stack,
+                site,
+                stale,
+                suspect,
+            } => write!(
+                out,
+                "calls from {} had {stale} stale and {suspect} suspect hits in {stack}'s cache",
+                site.escape_debug()
             ),
             Self::Audited {
+                stack,
                 hits,
                 stale,
                 suspect,
             } => write!(
                 out,
-                "audit of libfabric's cache: {hits} hits, {stale} stale, {suspect} suspect"
+                "audit of {stack}'s cache: {hits} hits, {stale} stale, {suspect} suspect"
             ),
             Self::Incomplete(reason) => write!(out, "the audit is incomplete: {reason}"),
             Self::Unaudited(reason) => write!(out, "nothing was audited: {reason}"),

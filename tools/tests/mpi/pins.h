@@ -14,6 +14,8 @@ static struct {
 	/* Only those that cover this byte count. */
 	const void *covering;
 	long count;
+	/* Of all. */
+	long total, bytes;
 } pins;
 
 /* The first call takes the loader's lock. */
@@ -33,6 +35,8 @@ int ibv_dontfork_range(void *start, size_t length)
 
 	if ((uintptr_t)pins.covering - (uintptr_t)start < length)
 		pins.count++;
+	pins.total++;
+	pins.bytes += length;
 	return own(start, length);
 }
 

@@ -3,20 +3,24 @@
 
 here := tools/tests/mpi
 shared := -shared -fPIC
+needless := $(here)/needless.h $(replace)
 
 .PHONY: mpi
 mpi: $(out)/command.stamp $(bin)/mpi-on $(mpis:%=$(bin)/mpi-stale-%)
 # The arm64 guest runs only the MPI job.
 ifndef CROSS_COMPILE
-mpi: $(addprefix $(out)/,two-domains own-cache own-verbs ucs-user plugin-host plugin-host-address) \
+mpi: $(mpis:%=$(bin)/mpi-window-%) $(out)/mapped \
+	$(addprefix $(out)/,two-domains own-cache own-verbs ucs-user plugin-host plugin-host-address) \
 	$(addprefix $(out)/,importer startup empty.so libverbs-fi.so) \
 	$(patsubst %,$(out)/%.so,future-versions symbolic unchecked-hits plugin-libfabric plugin-ucx)
 endif
 
-$(call add,$(bin)/mpi-stale-%,$(here)/stale.c $(here)/pins.h $(replace),-rdynamic,mpicc.$$*)
+$(call add,$(bin)/mpi-stale-%,$(here)/stale.c $(here)/pins.h $(needless),-rdynamic,mpicc.$$*)
+$(call add,$(bin)/mpi-window-%,$(here)/window.c $(needless),,mpicc.$$*)
+$(call add,$(out)/mapped,$(here)/mapped.c $(needless),-lucp)
 $(call add,$(out)/two-domains,$(here)/two-domains.c $(replace) $(counting),-rdynamic -lfabric)
 $(call add,$(out)/own-cache,$(here)/own-cache.c $(replace),,mpicc.openmpi)
-$(call add,$(out)/own-verbs,$(here)/own-verbs.c,-libverbs -lmlx5 -luct,mpicc.openmpi)
+$(call add,$(out)/own-verbs,$(here)/own-verbs.c,-libverbs -lmlx5,mpicc.openmpi)
 $(call add,$(out)/ucs-user,$(here)/ucs-user.c,-lucs -lucm)
 $(call add,$(out)/importer,$(here)/importer.c,-lfabric)
 $(call add,$(out)/startup,$(here)/startup.c)

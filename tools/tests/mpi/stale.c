@@ -5,8 +5,10 @@
  */
 #include <malloc.h>
 #include <mpi.h>
+#include <sys/syscall.h>
 
 #include "../lib/replace.h"
+#include "needless.h"
 #include "pins.h"
 
 #define SIZE (512 << 10)
@@ -83,17 +85,44 @@ static void send_from_the_heap(void)
 		printf("%s send malloc\n", right ? "right" : "WRONG");
 }
 
-/* No cache can mend this, since a window is registered once. */
-static void replace_under_a_window(void)
+/* Rank 0's buffer is reported after each send. In the end its pages really are replaced. */
+static void send_through(const struct needless *how, int times)
 {
-	char *origin = make_buffer(PRIVATE, SIZE).start;
+	char *buffer = rank ? steady : how->allocate(SIZE);
+	int right = 1;
 
-	MPI_Win_create(memset(steady, 1, SIZE), SIZE, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
-	must(transfer(PUT_ORIGIN, origin, 'a'));
-	if (!rank)
-		must(!madvise(steady, SIZE, MADV_DONTNEED));
-	must(transfer(PUT_ORIGIN, origin, 'b'));
-	MPI_Win_free(&window);
+	pins.covering = buffer;
+	pins.count = 0;
+	for (int round = 0; round < times; round++) {
+		right &= transfer(SEND, buffer, 'a' + round % 26);
+		if (!rank)
+			how->report(buffer, SIZE);
+	}
+	if (!rank) {
+		printf("kept through %s: pinned %ld times\n", how->name, pins.count);
+		if (madvise(buffer, SIZE, MADV_REMOVE))
+			must(!madvise(buffer, SIZE, MADV_DONTNEED));
+	}
+	must(transfer(SEND, buffer, 'A') && right);
+}
+
+/* The same request is started before and after the buffer's pages are replaced. */
+static void start_a_request_again(void)
+{
+	MPI_Request request;
+
+	if (rank)
+		MPI_Recv_init(steady, SIZE, MPI_BYTE, 0, 0, MPI_COMM_WORLD, &request);
+	else
+		MPI_Send_init(steady, SIZE, MPI_BYTE, 1, 0, MPI_COMM_WORLD, &request);
+	for (char value = 'a'; value < 'e'; value++) {
+		must(!syscall(SYS_madvise, steady, SIZE, MADV_DONTNEED));
+		memset(steady, rank ? 0 : value, SIZE);
+		MPI_Start(&request);
+		MPI_Wait(&request, MPI_STATUS_IGNORE);
+		must(all_bytes_are(steady, SIZE, value));
+	}
+	MPI_Request_free(&request);
 }
 
 static void send_one_buffer(int times)
@@ -133,7 +162,7 @@ static void try_windows(void)
 	MPI_Win_free(&window);
 }
 
-/* Usage: mpi-stale [reuse SENDS | free BUFFERS | messages | survey SENDS | window] */
+/* Usage: mpi-stale [reuse SENDS | free BUFFERS | messages | survey SENDS | keep SENDS] */
 int main(int argc, char **argv)
 {
 	const char *mode = argc > 1 ? argv[1] : "";
@@ -146,8 +175,10 @@ int main(int argc, char **argv)
 		send_one_buffer(times);
 	} else if (!strcmp(mode, "free")) {
 		send_and_free(times);
-	} else if (!strcmp(mode, "window")) {
-		replace_under_a_window();
+	} else if (!strcmp(mode, "keep")) {
+		for (const struct needless *how = needless_reports; how->name; how++)
+			send_through(how, times);
+		start_a_request_again();
 	} else if (!strcmp(mode, "survey")) {
 		send_one_buffer(times);
 		send_from_the_heap();

@@ -51,11 +51,6 @@ pub(crate) trait Adapter: Sync {
     /// Whether the stack has made a cache.
     fn is_engaged(&self) -> bool;
 
-    /// Whether this thread is registering for the stack's cache, perhaps through another stack.
-    fn is_registering(&self) -> bool {
-        false
-    }
-
     /// What to say as the rank ends, under `--report` or in an audit.
     fn summary(&self) -> Option<Notice<'_>>;
 
@@ -63,6 +58,9 @@ pub(crate) trait Adapter: Sync {
     fn pin(&self, _: Range<usize>, pin: &mut dyn FnMut() -> Option<Pinned>) {
         pin();
     }
+
+    /// Peers are about to use a window.
+    fn before_window_use(&self) {}
 
     /// libibverbs is about to drop a registration in one of the stack's domains.
     fn before_unpin(&self, _: &Pinned) {}

@@ -3,6 +3,7 @@
 //! The libraries that are loaded in this process.
 
 use std::{
+    env,
     ffi::{CStr, CString, c_int, c_void},
     mem::MaybeUninit,
     ops::Range,
@@ -16,6 +17,7 @@ pub(crate) struct Library {
     /// Empty for the program.
     path: CString,
     span: Range<usize>,
+    base: usize,
 }
 
 /// What the loader says of a library. It cannot be unloaded while one of these is lent out.
@@ -79,8 +81,8 @@ impl Library {
     pub(crate) fn all() -> Vec<Self> {
         let mut all = Vec::new();
         Loaded::any(|loaded| {
-            let path = loaded.path.into();
-            all.extend(loaded.span().map(|span| Self { path, span }));
+            let (path, base) = (loaded.path.into(), loaded.base);
+            all.extend(loaded.span().map(|span| Self { path, span, base }));
             false
         });
         all
@@ -143,15 +145,29 @@ impl Library {
 
     /// The libraries through which this thread came into ours, the nearest first.
     pub(crate) fn callers() -> impl Iterator<Item = Self> {
-        let mut returns = [null_mut(); 32];
+        Self::frames().map(|(library, _)| library)
+    }
+
+    /// The same, each with the address that its call returns to.
+    pub(crate) fn frames() -> impl Iterator<Item = (Self, usize)> {
+        let mut returns = [null_mut(); 48];
         // SAFETY: It fills in no more than the array holds. The first call loads libgcc_s.
         unsafe { libc::backtrace(returns.as_mut_ptr(), returns.len() as c_int) };
         let all = Self::all();
         returns.into_iter().filter_map(move |address| {
             let address = NonNull::new(address)?;
             let library = all.iter().find(|library| library.contains(address))?;
-            (!library.is_ours()).then(|| library.clone())
+            (!library.is_ours()).then(|| (library.clone(), address.addr().get()))
         })
+    }
+
+    /// The library's file, and the address that one of its own has in that file.
+    pub(crate) fn locate(&self, address: usize) -> String {
+        let file = match self.path.is_empty() {
+            true => env::current_exe().unwrap_or_default().display().to_string(),
+            false => self.path.to_string_lossy().into_owned(),
+        };
+        format!("{file}+{:#x}", address - self.base)
     }
 
     /// Loads the library of this name that lies in the same folder, for good.

@@ -3,13 +3,22 @@
 //! What every adapter needs. Nothing here names a stack.
 
 pub(crate) mod adapter;
+pub(crate) mod audit;
 pub(crate) mod background;
+mod call_site;
 pub(crate) mod copies;
+pub(crate) mod held;
 pub(crate) mod library;
 pub(crate) mod locking;
+pub(crate) mod memory;
+mod per_process;
+pub(crate) mod pins;
 pub(crate) mod process;
 pub(crate) mod registry;
+mod sealing;
+mod shortfall;
 pub(crate) mod symbols;
 pub(crate) mod table;
 pub(crate) mod voice;
 pub(crate) mod watcher;
+mod witness;

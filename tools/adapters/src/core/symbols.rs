@@ -92,9 +92,23 @@ impl<T: Copy> Symbol<T> {
         Some(unsafe { transmute_copy(&address) })
     }
 
+    /// For a function that profilers stand in for too. One of those may be our caller, and must not
+    /// be called again.
+    #[inline]
+    pub(crate) fn get_next(&self) -> Option<T> {
+        let next = || self.take_from(&Library::next_with(self.name)?);
+        self.found().or_else(|| next().or_else(|| self.search()))
+    }
+
     #[cold]
     fn search(&self) -> Option<T> {
-        let (address, _) = provider(self.stem, self.name)?.find(self.name)?;
+        self.take_from(&provider(self.stem, self.name)?)
+    }
+
+    #[cold]
+    fn take_from(&self, library: &Library) -> Option<T> {
+        library.keep();
+        let (address, _) = library.find(self.name)?;
         self.address.store(address.as_ptr(), Release);
         self.found()
     }
@@ -103,7 +117,7 @@ impl<T: Copy> Symbol<T> {
 /// Declares symbols: `NAME: Type = "libname", c"symbol";`. Each type must be the one in the stack's
 /// header, as in an `unsafe extern` block.
 macro_rules! symbols {
-    (unsafe { $($visibility:vis $name:ident: $type:ty = $stem:literal, $symbol:literal;)* }) => {$(
+    (unsafe { $($visibility:vis $name:ident: $type:ty = $stem:literal, $symbol:expr;)* }) => {$(
         $visibility static $name: $crate::core::symbols::Symbol<$type> = {
             // SAFETY: The macro's user vouches for the type, by writing `unsafe`.
             unsafe { $crate::core::symbols::Symbol::new($stem, $symbol) }

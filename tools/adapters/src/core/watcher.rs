@@ -1,302 +1,268 @@
 // SPDX-License-Identifier: BSD-2-Clause
 
 //! A monitor for one stack, a watch for each of its registrations, and counts.
+//!
+//! While the stack can find no dead registration, its *gate* is open, and a lookup needs no other
+//! check. An invalidation shuts the gate. Lookups then check what they find, and take in the events.
+//! The gate opens again once each dead registration is known to be out of the stack's reach.
 
 use std::{
     ops::{Range, RangeInclusive},
-    ptr::null_mut,
     sync::{
-        Mutex, OnceLock,
-        atomic::{
-            AtomicBool, AtomicPtr, AtomicU64,
-            Ordering::{AcqRel, Acquire, Relaxed},
-        },
+        Arc, OnceLock,
+        atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
     },
 };
 
-use ummunotify::{Event, Monitor, Repeat};
-use ummunotify_job::{notices::Notice, stacks::Stack};
+use ummunotify::{Gate, Monitor, Repeat};
+use ummunotify_job::{notices::Notice, settings::Switch, stacks::Stack};
 
 use super::{
     background,
     locking::lock,
-    process,
-    registry::{Registry, Watched},
-    voice,
+    per_process::{Monitored, PerProcess},
+    registry::{Dead, Registry, Watched},
+    sealing,
+    shortfall::Shortfall,
 };
 
-/// What belongs to one process. A fork child leaves its parent's alone, since another thread may
-/// have held the lock at the fork.
-struct State<K> {
-    monitor: Result<Monitor, String>,
-    process: u32,
-    /// The stack's caches may hold a parent's registrations, which the registry does not know.
-    has_parent: bool,
-    has_thread: AtomicBool,
-    /// With a count of checks.
-    registry: Mutex<(Registry<K>, u64)>,
-}
+type State<K> = Monitored<Registry<K>>;
 
-impl<K> State<K> {
-    #[inline]
-    fn is_inherited(&self) -> bool {
-        match &self.monitor {
-            Ok(monitor) => monitor.is_inherited(),
-            Err(_) => self.process != std::process::id(),
-        }
-    }
-}
-
-/// A registration whose watch has been invalidated.
-pub(crate) struct Dead<K> {
-    pub(crate) key: K,
-    pub(crate) range: Range<usize>,
-    pub(crate) event: Event,
-}
-
-/// How the stack fares worse than it should.
-enum Shortfall {
-    Uncached(String),
-    Unprotected(String),
-}
-
-/// # Invariants
-///
-/// `state` is null or never freed.
 pub(crate) struct Watcher<K> {
+    gate: Gate,
+    /// Takes the other's place under `--report`, so that no other job pays for counting.
+    counting_gate: Gate,
     stack: &'static Stack,
-    state: AtomicPtr<State<K>>,
+    state: PerProcess<Registry<K>>,
     sweep_in_background: OnceLock<fn()>,
-    shortfall: OnceLock<Shortfall>,
+    process_with_thread: AtomicU32,
+    shortfall: Shortfall,
     watches: AtomicU64,
-    invalidations: AtomicU64,
+    checks: AtomicU64,
 }
 
-impl<K: Copy + Ord + Send> Watcher<K> {
+impl<K: Copy + Ord + Send + 'static> Watcher<K> {
     pub(crate) const fn new(stack: &'static Stack) -> Self {
         Self {
+            gate: Gate::new(),
+            counting_gate: Gate::new(),
             stack,
-            state: AtomicPtr::new(null_mut()),
+            state: PerProcess::new(),
             sweep_in_background: OnceLock::new(),
-            shortfall: OnceLock::new(),
+            process_with_thread: AtomicU32::new(0),
+            shortfall: Shortfall::new(),
             watches: AtomicU64::new(0),
-            invalidations: AtomicU64::new(0),
+            checks: AtomicU64::new(0),
         }
     }
 
-    #[inline]
-    fn latest(&self) -> Option<&State<K>> {
-        // SAFETY: By the invariant.
-        unsafe { self.state.load(Acquire).as_ref() }
+    /// Whether all that the stack can find is valid. Ask before its search, and not after.
+    #[inline(always)]
+    pub(crate) fn is_quiet(&self) -> bool {
+        self.gate.is_open()
     }
 
+    /// The same, for a job that counts. Ask it next.
     #[inline]
-    fn own(&self) -> Option<&State<K>> {
-        self.latest().filter(|state| !state.is_inherited())
-    }
-
-    fn own_or_new(&self) -> &State<K> {
-        loop {
-            let before = self.state.load(Acquire);
-            if let Some(state) = self.own() {
-                return state;
-            }
-            process::note_use();
-            let state = Box::into_raw(Box::new(State {
-                monitor: Monitor::open().map_err(|error| error.to_string()),
-                process: std::process::id(),
-                has_parent: !before.is_null(),
-                has_thread: AtomicBool::new(false),
-                registry: Mutex::new((Registry::new(), 0)),
-            }));
-            if self
-                .state
-                .compare_exchange(before, state, AcqRel, Acquire)
-                .is_err()
-            {
-                // SAFETY: It was made above, and no other thread has seen it.
-                drop(unsafe { Box::from_raw(state) });
-            }
+    pub(crate) fn is_quiet_counted(&self) -> bool {
+        let is_open = self.counting_gate.is_open();
+        if is_open {
+            self.checks.fetch_add(1, Relaxed);
         }
+        is_open
     }
 
     /// Opens this process's monitor, or says why it cannot be opened.
-    pub(crate) fn engage(&self) -> Result<&Monitor, &str> {
-        let state = self.own_or_new();
+    pub(crate) fn engage(&'static self) -> Result<&'static Monitor, &'static str> {
+        let attach = |state: &State<K>| {
+            let gate = match Switch::Report.is_on() {
+                true => &self.counting_gate,
+                false => &self.gate,
+            };
+            // A child's caches may hold its parent's registrations, so its gate stays shut.
+            let monitor = state.monitor.as_ref().ok().filter(|_| !state.has_parent);
+            monitor.map(|monitor| gate.attach(monitor));
+        };
+        let state = self.state.own_or_new(Registry::new, attach);
         let monitor = state.monitor.as_ref().map_err(String::as_str)?;
         if let Some(sweep) = self.sweep_in_background.get() {
-            if !state.has_thread.swap(true, Relaxed) {
-                background::start(monitor, *sweep);
+            if self.process_with_thread.swap(state.process, Relaxed) != state.process {
+                background::repeat(move || {
+                    if !state.is_inherited() && self.has_work(state) {
+                        sweep();
+                    }
+                });
             }
         }
         Ok(monitor)
     }
 
-    /// From the next [`engage`](Self::engage) on, a thread calls `sweep` when there are events.
+    fn has_work(&self, state: &State<K>) -> bool {
+        state.monitor.as_ref().is_ok_and(Monitor::has_events) || lock(&state.data).has_unevicted()
+    }
+
+    /// From the next [`engage`](Self::engage) on, a thread calls `sweep` when it has work.
     pub(crate) fn sweep_in_background(&self, sweep: fn()) {
         let _ = self.sweep_in_background.set(sweep);
     }
 
     pub(crate) fn is_engaged(&self) -> bool {
-        self.latest().is_some() || self.shortfall.get().is_some()
+        self.state.latest().is_some() || self.shortfall.notice(self.stack).is_some()
     }
 
     /// Whether this is a fork child that has no monitor of its own yet.
     pub(crate) fn is_inherited(&self) -> bool {
-        self.latest().is_some_and(State::is_inherited)
+        self.state.latest().is_some_and(State::is_inherited)
     }
 
     /// Says, once, that registrations go uncached.
     pub(crate) fn report_uncached(&self, reason: &str) {
-        self.fall_short(|| Shortfall::Uncached(reason.into()));
+        self.shortfall.report_uncached(self.stack, reason);
     }
 
     /// Says, once, that the stack's cache is left to the stack's own monitor.
     pub(crate) fn report_left_alone(&self, reason: &str) {
-        let stack = self.stack.name;
-        self.fall_short(|| {
-            Shortfall::Unprotected(format!("{stack} keeps its own monitor: {reason}"))
-        });
+        self.shortfall.report_left_alone(self.stack, reason);
     }
 
-    fn fall_short(&self, shortfall: impl FnOnce() -> Shortfall) {
-        if self.shortfall.get().is_none() && self.shortfall.set(shortfall()).is_ok() {
-            process::note_use();
-            self.shortfall().inspect(voice::fall_short);
+    /// Call this before the range is pinned, on the thread that will pin it.
+    pub(crate) fn watch(&'static self, range: Range<usize>) -> Arc<Watched> {
+        let watch = || {
+            let monitor = self.engage().inspect_err(|why| self.report_uncached(why));
+            let watch = monitor.ok()?.watch(range.clone(), Repeat::Once);
+            let watch = watch.inspect_err(|error| self.report_uncached(&error.to_string()));
+            watch
+                .inspect(|_| _ = self.watches.fetch_add(1, Relaxed))
+                .ok()
+        };
+        let watch = (!range.is_empty()).then(watch).flatten();
+        let watched = Arc::new(Watched { range, watch });
+        let wants_seal = |state: &State<K>| lock(&state.data).policy.wants(&watched.range);
+        sealing::at_next_pin(self.state.own().is_some_and(wants_seal).then_some(&watched));
+        watched
+    }
+
+    /// Changes the registry, and then the gate to suit. What `change` returns is to be dropped
+    /// without the lock, since ending a watch can be a system call.
+    fn edit<T>(&self, change: impl FnOnce(&mut Registry<K>, Option<&Monitor>) -> T) -> Option<T> {
+        let state = self.state.own()?;
+        let (mut registry, monitor) = (lock(&state.data), state.monitor.as_ref().ok());
+        let result = change(&mut registry, monitor);
+        self.set_gate(&registry, monitor);
+        Some(result)
+    }
+
+    fn set_gate(&self, registry: &Registry<K>, monitor: Option<&Monitor>) {
+        for gate in [&self.gate, &self.counting_gate] {
+            match monitor.filter(|_| registry.is_in_order()) {
+                Some(monitor) => gate.open(monitor),
+                None => gate.shut(),
+            }
         }
     }
 
-    fn shortfall(&self) -> Option<Notice<'_>> {
-        let stack = self.stack.name;
-        Some(match self.shortfall.get()? {
-            Shortfall::Uncached(reason) => Notice::Uncached { stack, reason },
-            Shortfall::Unprotected(reason) => Notice::Unprotected(reason),
-        })
-    }
-
-    /// Call this before the range is pinned.
-    pub(crate) fn watch(&self, range: Range<usize>) -> Option<Watched> {
-        if range.is_empty() {
-            return None;
-        }
-        let monitor = self
-            .engage()
-            .inspect_err(|why| self.report_uncached(why))
-            .ok()?;
-        let watch = monitor.watch(range.clone(), Repeat::Once);
-        let watch = watch
-            .inspect_err(|error| self.report_uncached(&error.to_string()))
-            .ok()?;
-        self.watches.fetch_add(1, Relaxed);
-        Some(Watched { watch, range })
-    }
-
-    /// Records a registration, which is never valid if it has no valid watch now.
-    pub(crate) fn track(&self, key: K, watched: Option<Watched>) {
-        self.edit(watched, |registry, valid| registry.insert(key, valid));
-    }
-
-    /// Records a registration only if its watch is valid, so that an event will follow its death.
-    pub(crate) fn track_if_valid(&self, key: K, watched: Option<Watched>) {
-        self.edit(watched, |registry, valid| {
-            registry.insert(key, Some(valid?))
-        });
+    /// Records a registration. Do this before it is pinned, or else before the stack caches it ask
+    /// [`is_watched`](Self::is_watched) under the lock that the stack's lookups take.
+    pub(crate) fn track(&self, key: K, watched: Arc<Watched>) {
+        self.edit(|registry, _| registry.insert(key, watched));
     }
 
     pub(crate) fn untrack(&self, key: K) {
-        self.edit(None, |registry, _| registry.remove(key));
+        self.edit(|registry, _| registry.remove(key));
     }
 
     /// Does nothing if the key has passed to another registration since.
     pub(crate) fn forget(&self, dead: &Dead<K>) {
-        self.edit(None, |registry, _| {
-            registry.remove(registry.of_watch(dead.event.id)?.0)
+        self.edit(|registry, _| {
+            let is_same = Arc::ptr_eq(registry.get(dead.key)?, &dead.watched);
+            is_same.then(|| registry.remove(dead.key))
         });
     }
 
-    /// `change` gets the watch if it is valid under the lock. Watches end outside the lock, since
-    /// that is a system call.
-    fn edit(
-        &self,
-        mut watched: Option<Watched>,
-        change: impl FnOnce(&mut Registry<K>, Option<Watched>) -> Option<Watched>,
-    ) {
-        if let Some(state) = self.own() {
-            let mut guard = lock(&state.registry);
-            let removed = change(
-                &mut guard.0,
-                watched.take_if(|watched| watched.watch.is_valid()),
-            );
-            drop(guard);
-            drop(removed);
+    /// No lookup that starts from now on can find this registration.
+    ///
+    /// A stack's own hooks can bring this about inside `free`, even one of ours. So it does not wait
+    /// for the lock, and then the gate stays shut until the registration ends.
+    pub(crate) fn note_out_of_reach(&self, key: K) {
+        let lock_now = |state: &'static State<K>| Some((state, state.data.try_lock().ok()?));
+        if let Some((state, mut registry)) = self.state.own().and_then(lock_now) {
+            registry.bury(key);
+            self.set_gate(&registry, state.monitor.as_ref().ok());
         }
     }
 
     /// Whether the registration may be used. `None` if it is not one of ours.
-    #[inline]
     pub(crate) fn check(&self, key: K) -> Option<bool> {
-        self.ask(|registry| registry.is_valid(key))
+        self.check_all(key..=key)
     }
 
-    /// Whether there are such registrations, and all of them may be used.
-    #[inline]
-    pub(crate) fn check_all(&self, keys: RangeInclusive<K>) -> bool {
-        self.ask(|registry| registry.are_valid(keys)) == Some(true)
+    /// Whether all such registrations may be used. `None` if none is one of ours.
+    pub(crate) fn check_all(&self, keys: RangeInclusive<K>) -> Option<bool> {
+        let state = self.state.latest()?;
+        if state.is_inherited() {
+            return Some(false);
+        }
+        let registry = lock(&state.data);
+        let mut found = registry.among(keys).peekable();
+        if found.peek().is_none() {
+            return state.has_parent.then_some(false);
+        }
+        let invalid: Vec<_> = found.filter(|it| !it.is_valid()).cloned().collect();
+        drop(registry);
+        self.checks.fetch_add(1, Relaxed);
+        Some(invalid.iter().all(|watched| watched.recheck()))
     }
 
     /// Whether the registration has a valid watch. This is no check of a lookup.
     pub(crate) fn is_watched(&self, key: K) -> bool {
-        self.own()
-            .and_then(|state| lock(&state.registry).0.is_valid(key))
-            == Some(true)
+        let is_valid =
+            |state: &State<K>| lock(&state.data).get(key).is_some_and(|it| it.is_valid());
+        self.state.own().is_some_and(is_valid)
     }
 
-    #[inline]
-    fn ask(&self, question: impl FnOnce(&Registry<K>) -> Option<bool>) -> Option<bool> {
-        let state = self.latest()?;
-        if state.is_inherited() {
-            return Some(false);
-        }
-        let (registry, checks) = &mut *lock(&state.registry);
-        let answer = question(registry);
-        *checks += u64::from(answer.is_some());
-        answer.or(state.has_parent.then_some(false))
-    }
-
-    /// Passes each registration that has died to `evict`, so that the stack unpins it.
-    #[inline]
-    pub(crate) fn sweep(&self, evict: impl Fn(Dead<K>)) {
-        let Some(state) = self.latest() else {
+    /// Takes in the events, and keeps the registrations that they leave unchanged. It calls nothing
+    /// of the stack's, whose locks may be held.
+    pub(crate) fn take_in_events(&self) {
+        let has_events = |state: &State<K>| state.monitor.as_ref().is_ok_and(Monitor::has_events);
+        if !self.state.latest().is_some_and(has_events) {
             return;
-        };
-        if let Some(monitor) = state
-            .monitor
-            .as_ref()
-            .ok()
-            .filter(|monitor| monitor.has_events())
-        {
+        }
+        let doubted = self.edit(|registry, monitor| {
             let mut events = Vec::new();
-            // What could not be read stays pending, and no lookup relies on events.
-            let _ = monitor.drain(&mut events);
-            self.invalidations.fetch_add(events.len() as u64, Relaxed);
-            for event in events {
-                let tracked = lock(&state.registry).0.of_watch(event.id);
-                if let Some((key, range)) = tracked {
-                    evict(Dead { key, range, event });
-                }
-            }
+            // What could not be read stays pending, and so keeps the gate shut.
+            monitor.map(|monitor| monitor.drain(&mut events));
+            let doubt = |event| Some((registry.doubt(&event)?, event));
+            events.into_iter().filter_map(doubt).collect::<Vec<_>>()
+        });
+        for (watched, event) in doubted.into_iter().flatten() {
+            let survived = watched.watch.as_ref().is_some_and(|it| it.survives(&event));
+            self.edit(|registry, _| registry.judge(&event, survived));
+        }
+    }
+
+    /// Passes each registration that has died to `evict`, so that the stack drops it.
+    pub(crate) fn sweep(&self, evict: impl Fn(Dead<K>)) {
+        self.take_in_events();
+        while let Some(dead) = self
+            .state
+            .own()
+            .and_then(|it| lock(&it.data).next_to_evict())
+        {
+            evict(dead);
         }
     }
 
     /// For `--report`. A cache that nothing was registered in has protected nothing.
     pub(crate) fn summary(&self) -> Option<Notice<'_>> {
-        self.shortfall().or_else(|| {
-            self.sweep(|_| ());
+        self.shortfall.notice(self.stack).or_else(|| {
+            self.take_in_events();
+            let state = self.state.own()?;
             Some(Notice::Active {
                 stack: self.stack.name,
                 watches: Some(self.watches.load(Relaxed)).filter(|watches| *watches > 0)?,
-                checks: lock(&self.own()?.registry).1,
-                invalidations: self.invalidations.load(Relaxed),
+                checks: self.checks.load(Relaxed),
+                invalidations: lock(&state.data).invalidations,
+                kept: state.monitor.as_ref().map_or(0, Monitor::kept),
             })
         })
     }

@@ -11,7 +11,7 @@ use std::{
     ptr::NonNull,
     sync::{
         Arc, Mutex,
-        atomic::{AtomicU32, Ordering::Relaxed},
+        atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
     },
 };
 
@@ -35,6 +35,15 @@ struct Verbs {
     domain: NonNull<c_void>,
     verbs: &'static Libibverbs,
     tally: &'static Tally,
+    /// What the tally has been told.
+    kept: AtomicU64,
+}
+
+impl Verbs {
+    fn count_kept(&self, total: u64) {
+        let told = self.kept.fetch_max(total, Relaxed);
+        self.tally.count_kept(total.saturating_sub(told));
+    }
 }
 
 // SAFETY: libibverbs is thread-safe.
@@ -62,6 +71,10 @@ impl Backend for Verbs {
     fn deregister(&self, region: Region) {
         // It fails only while a memory window is bound, and none can be.
         let _ = region.deregister();
+    }
+
+    fn pins_pages(&self) -> bool {
+        true
     }
 }
 
@@ -147,6 +160,7 @@ impl Beneath {
             domain,
             verbs,
             tally,
+            kept: AtomicU64::new(0),
         };
         let cache = Cache::new(backend, options);
         let cache = cache.inspect_err(|error| tally.report_uncached(&error.to_string()));
@@ -198,6 +212,11 @@ impl Beneath {
         Some(Loan::make(like, share))
     }
 
+    /// Passes on what rechecks have kept, before the caches go or the rank reports.
+    pub(super) fn count_kept(&self) {
+        self.for_each_cache(|cache| cache.backend().count_kept(cache.statistics().kept));
+    }
+
     /// Unpins all that is not lent.
     pub(super) fn flush(&self) {
         self.for_each_cache(Cache::flush);
@@ -214,6 +233,7 @@ impl Beneath {
     }
 
     pub(super) fn close(&self) {
+        self.count_kept();
         if self.is_in_use() {
             self.user.store(0, Relaxed);
             let caches = std::mem::take(&mut *lock(&self.caches));

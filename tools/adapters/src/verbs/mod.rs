@@ -6,7 +6,7 @@ mod beneath;
 pub(crate) mod bypass;
 pub(crate) mod coverage;
 mod devices;
-mod domains;
+pub(crate) mod domains;
 mod loan;
 mod other_memory;
 mod regions;

@@ -14,13 +14,13 @@ use super::{
     coverage, domains,
     loan::Loan,
     sys::{
-        IBV_REG_MR_MASK_ADDR, IBV_REG_MR_MASK_IOVA, IBV_REREG_MR_ERR_INPUT, Libibverbs,
-        MemoryRegion, Region, RegionAttributes, last_errno, or_missing, with_errno,
+        IBV_ACCESS_ON_DEMAND, IBV_REG_MR_MASK_ADDR, IBV_REG_MR_MASK_IOVA, IBV_REREG_MR_ERR_INPUT,
+        Libibverbs, MemoryRegion, Region, RegionAttributes, last_errno, or_missing, with_errno,
     },
     tally::Tally,
     unmapped,
 };
-use crate::core::adapter::Route;
+use crate::core::{adapter::Route, pins};
 
 thread_local! {
     /// One of libibverbs' functions for registering may call another, and so come back here.
@@ -33,6 +33,7 @@ struct Request {
     length: usize,
     /// `None` unless the registration is of the plain kind, for which a [`Loan`] can stand.
     plain: Option<Access>,
+    flags: c_uint,
 }
 
 impl Request {
@@ -44,6 +45,7 @@ impl Request {
             start,
             length,
             plain,
+            flags,
         }
     }
 }
@@ -65,7 +67,7 @@ unsafe fn register(
     let range = request.start..request.start.saturating_add(request.length);
     let domain = domains::get(request.domain);
     let route = domains::route(domain);
-    coverage::check(route, domain.and_then(|domain| domain.adapter));
+    coverage::check(route);
     let (mut region, mut error) = (null_mut(), 0);
     let mut pin = || {
         region = or_missing(real(verbs));
@@ -80,17 +82,24 @@ unsafe fn register(
     };
     let mut lent = None;
     match (route, domain.and_then(|it| Some((it, it.adapter?)))) {
-        (Route::Watched | Route::Adapter, Some((_, adapter))) => adapter.pin(range, &mut pin),
+        (Route::Watched | Route::Adapter, Some((_, adapter))) => {
+            adapter.pin(range.clone(), &mut pin)
+        }
         (Route::Beneath(reason), Some((domain, adapter))) => {
             let tally = Tally::of(adapter.stack().name, reason);
-            let lend = |access| domain.beneath.lend(range, access, tally);
+            let lend = |access| domain.beneath.lend(range.clone(), access, tally);
             lent = request.plain.and_then(lend);
             lent.is_none().then(pin);
         }
         _ => _ = pin(),
     }
     IS_REGISTERING.set(false);
-    lent.unwrap_or_else(|| with_errno(error, region))
+    let region = lent.unwrap_or(region);
+    if !region.is_null() && !range.is_empty() && request.flags & IBV_ACCESS_ON_DEMAND == 0 {
+        let is_writable = Access::from_bits_retain(request.flags).is_writable();
+        pins::add(region.addr(), &range, is_writable);
+    }
+    with_errno(error, region)
 }
 
 #[unsafe(no_mangle)]
@@ -181,7 +190,10 @@ unsafe extern "C" fn ibv_rereg_mr(
     unsafe {
         let real = domains::verbs_of((*region).context.addr()).and_then(|verbs| verbs.rereg_mr);
         match real.filter(|_| Loan::of(region).is_none()) {
-            Some(real) => real(region, flags, domain, start, length, access),
+            Some(real) => {
+                pins::remove(region.addr(), &(*region).range());
+                real(region, flags, domain, start, length, access)
+            }
             None => with_errno(libc::EOPNOTSUPP, IBV_REREG_MR_ERR_INPUT),
         }
     }
@@ -193,6 +205,7 @@ unsafe extern "C" fn ibv_dereg_mr(region: *mut MemoryRegion) -> c_int {
     unsafe {
         let adapter = domains::get((*region).pd).and_then(|domain| domain.adapter);
         adapter.inspect(|adapter| adapter.before_unpin(&(*region).pinned()));
+        pins::remove(region.addr(), &(*region).range());
         if let Some(loan) = Loan::of(region) {
             return Loan::end(loan);
         }

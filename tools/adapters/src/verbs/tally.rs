@@ -19,6 +19,7 @@ pub(crate) struct Tally {
     why_uncached: OnceLock<String>,
     lookups: AtomicU64,
     pins: AtomicU64,
+    kept: AtomicU64,
 }
 
 impl Tally {
@@ -34,6 +35,7 @@ impl Tally {
                     why_uncached: OnceLock::new(),
                     lookups: AtomicU64::new(0),
                     pins: AtomicU64::new(0),
+                    kept: AtomicU64::new(0),
                 })
             })
     }
@@ -48,6 +50,10 @@ impl Tally {
 
     pub(super) fn count_pin(&self) {
         self.pins.fetch_add(1, Relaxed);
+    }
+
+    pub(super) fn count_kept(&self, more: u64) {
+        self.kept.fetch_add(more, Relaxed);
     }
 
     /// Says, once, that there is no cache beneath the stack either.
@@ -66,6 +72,7 @@ impl Tally {
                 reason: self.reason,
                 hits: self.lookups.load(Relaxed).saturating_sub(misses),
                 misses,
+                kept: self.kept.load(Relaxed),
             },
         }
     }

@@ -14,7 +14,7 @@ use std::{
     ffi::{c_int, c_void},
     ops::Range,
     ptr::{null, null_mut},
-    sync::atomic::Ordering::Relaxed,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
 use ummunotify_job::stacks::LIBFABRIC;
@@ -43,6 +43,9 @@ pub(super) struct Trial {
     pub(super) subscriptions: u32,
     pub(super) checks: u32,
 }
+
+/// Some copy has had a self-test, which counts checks.
+pub(super) static HAS_TRIALS: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     static LATEST_PIN: Cell<Option<Key>> = const { Cell::new(None) };
@@ -154,7 +157,7 @@ pub(super) fn evict(range: &Range<usize>) {
 
 fn sweep() {
     WATCHER.sweep(|dead| {
-        evict(&dead.range);
+        evict(&(dead.middle()..dead.middle() + 1));
         WATCHER.forget(&dead);
     });
 }
@@ -183,7 +186,10 @@ pub(super) fn pin(range: Range<usize>, pin: &mut dyn FnMut() -> Option<Pinned>) 
     sweep();
     let watched = WATCHER.watch(range);
     let key = pin().as_ref().map(key);
-    key.inspect(|key| WATCHER.track_if_valid(*key, watched));
+    // It is cached only if `subscribe` finds it watched.
+    if let Some(key) = key.filter(|_| watched.is_valid()) {
+        WATCHER.track(key, watched);
+    }
     LATEST_PIN.set(key);
 }
 
@@ -225,6 +231,15 @@ extern "C" fn subscribe(
 extern "C" fn unsubscribe(_: *mut fid_mem_monitor, _: *const c_void, _: usize) {}
 
 extern "C" fn valid(_: *mut fid_mem_monitor, start: *const c_void, length: usize) -> bool {
+    (WATCHER.is_quiet() && !HAS_TRIALS.load(Relaxed)) || check(start.addr(), length)
+}
+
+#[cold]
+#[inline(never)]
+extern "C" fn check(start: usize, length: usize) -> bool {
     note_in_trial(|trial| trial.checks += 1);
-    WATCHER.check_all((start.addr(), length, 0)..=(start.addr(), length, usize::MAX))
+    WATCHER.is_quiet() || WATCHER.is_quiet_counted() || {
+        WATCHER.take_in_events();
+        WATCHER.check_all((start, length, 0)..=(start, length, usize::MAX)) == Some(true)
+    }
 }

@@ -21,7 +21,7 @@ use std::{
 
 use ummunotify_job::{
     notices::Notice,
-    settings::{LIBFABRIC_MONITOR, libfabric_has_kdreg2},
+    settings::LIBFABRIC_MONITOR,
     stacks::{LIBFABRIC, Stack, is_separate_verbs_provider},
 };
 
@@ -95,7 +95,7 @@ impl Adapter for Libfabric {
 
     fn summary(&self) -> Option<Notice<'_>> {
         if process::is_audited() {
-            return audit::summary();
+            return audit::AUDIT.summary();
         }
         // The watches of a self-test that failed have protected nothing.
         WATCHER.summary().filter(|summary| {
@@ -105,8 +105,7 @@ impl Adapter for Libfabric {
 
     fn pin(&self, range: Range<usize>, pin: &mut dyn FnMut() -> Option<Pinned>) {
         if process::is_audited() {
-            audit::note_miss();
-            pin().inspect(audit::watch);
+            audit::pin(pin);
         } else {
             import::pin(range, pin);
         }
@@ -114,7 +113,7 @@ impl Adapter for Libfabric {
 
     fn before_unpin(&self, pinned: &Pinned) {
         if process::is_audited() {
-            audit::forget(pinned)
+            audit::before_unpin(pinned)
         } else {
             import::before_unpin(pinned)
         }
@@ -124,7 +123,7 @@ impl Adapter for Libfabric {
 /// Why every provider is to keep libfabric's own monitor, if it is.
 fn why_leave_alone() -> Option<&'static str> {
     let may_keep_its_own =
-        process::falls_back_to_hooks() || libfabric_has_kdreg2(OWN_MONITOR.as_deref());
+        process::falls_back_to_hooks() || OWN_MONITOR.as_deref() == Some("kdreg2");
     may_keep_its_own.then(|| WATCHER.engage().err()).flatten()
 }
 

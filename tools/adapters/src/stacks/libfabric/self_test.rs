@@ -9,7 +9,7 @@ use std::{
 };
 
 use super::{
-    import::{TRIAL, Trial, evict},
+    import::{HAS_TRIALS, TRIAL, Trial, evict},
     sys::{fi_info, fi_ops_fabric, fid_domain, fid_fabric},
     tables::{original, wrap},
 };
@@ -95,6 +95,7 @@ unsafe fn run(domain: *mut fid_domain) {
         }
         TRIAL.get().map(|trial| (trial.subscriptions, trial.checks))
     };
+    HAS_TRIALS.store(true, Relaxed);
     TRIAL.set(Some(Trial::default()));
     use_buffer();
     let hits = use_buffer() == Some((1, 1));

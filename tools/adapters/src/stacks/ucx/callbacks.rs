@@ -11,8 +11,11 @@ use std::{
 
 use ummunotify_job::stacks::UCX;
 
-use super::layout::{Cache, Operations, Parameters, Region, Status, UCS_ERR_UNSUPPORTED, UCS_OK};
-use crate::core::watcher::Watcher;
+use super::{
+    audit::{self, AUDIT},
+    layout::{Cache, Operations, Parameters, Region, Status, UCS_ERR_UNSUPPORTED, UCS_OK},
+};
+use crate::core::{process, watcher::Watcher};
 
 /// By the address of the region.
 pub(super) static WATCHER: Watcher<usize> = Watcher::new(&UCX);
@@ -79,7 +82,10 @@ unsafe extern "C" fn register(
 ) -> Status {
     // SAFETY: The context is the one that `wrap` gave, and UCX passes a live region.
     let (original, range) = unsafe { (&*original.cast::<Original>(), range_of(region)) };
-    let watched = WATCHER.watch(range);
+    match process::is_audited() {
+        true => AUDIT.expect_pin(audit::key(region)),
+        false => WATCHER.track(region.addr(), WATCHER.watch(range)),
+    }
     let status = original
         .operations
         .mem_reg
@@ -87,11 +93,16 @@ unsafe extern "C" fn register(
             // SAFETY: UCX's arguments, with the context that the callback expects.
             unsafe { real(original.context, cache, argument, region, flags) }
         });
-    if status == UCS_OK {
-        WATCHER.track(region.addr(), watched);
-        FRESH.set(region);
+    match status {
+        UCS_OK => FRESH.set(region),
+        _ => forget(region),
     }
     status
+}
+
+fn forget(region: *mut Region) {
+    WATCHER.untrack(region.addr());
+    AUDIT.remove(audit::key(region));
 }
 
 /// Defines a callback that passes its arguments on, with the context that the original expects.
@@ -114,6 +125,6 @@ macro_rules! forward {
 }
 
 forward!(deregister(cache: Cache, region: *mut Region) to mem_dereg
-    after WATCHER.untrack(region.addr()));
+    after forget(region));
 forward!(merge(cache: Cache, argument: *mut c_void, region: *mut Region) to merge[0]);
 forward!(dump(cache: Cache, region: *mut Region, text: *mut c_char, size: usize) to dump_region);

@@ -5,7 +5,14 @@
 use std::{
     ffi::{CStr, c_char, c_int, c_void},
     ops::Range,
-    ptr::null_mut,
+    ptr::{from_ref, null_mut},
+    sync::{
+        Mutex,
+        atomic::{
+            AtomicPtr,
+            Ordering::{Acquire, Release},
+        },
+    },
 };
 
 use ummunotify_job::stacks::{Series, UCX};
@@ -13,6 +20,7 @@ use ummunotify_job::stacks::{Series, UCX};
 use super::layout::{Cache, Layout, Region, Status, UCS_OK};
 use crate::core::{
     library::Library,
+    locking::lock,
     symbols::{self, symbol},
     table::Table,
 };
@@ -20,6 +28,7 @@ use crate::core::{
 const CREATE: &CStr = c"ucs_rcache_create";
 
 static INSTANCES: Table<Instance> = Table::new();
+static ONLY: AtomicPtr<Instance> = AtomicPtr::new(null_mut());
 
 type Handler = extern "C" fn(c_int, *mut c_void, *mut c_void);
 
@@ -61,7 +70,20 @@ impl Instance {
                 libucs,
             }
         };
-        Some(INSTANCES.push(instance))
+        let instance = INSTANCES.push(instance);
+        static COUNT: Mutex<usize> = Mutex::new(0);
+        let mut count = lock(&COUNT);
+        *count += 1;
+        let only = (*count == 1).then(|| from_ref(instance).cast_mut());
+        ONLY.store(only.unwrap_or(null_mut()), Release);
+        Some(instance)
+    }
+
+    /// The copy that has made all the caches, if one has.
+    #[inline(always)]
+    pub(super) fn only() -> Option<&'static Self> {
+        // SAFETY: It is null, or a `&'static Self`.
+        unsafe { ONLY.load(Acquire).as_ref() }
     }
 
     pub(super) fn all() -> impl Iterator<Item = &'static Self> {

@@ -1,18 +1,17 @@
 // SPDX-License-Identifier: BSD-2-Clause
 
-//! UCX, which has no hook on its lookup path.
-//!
-//! UCP finds a region by an inlined lookup that calls `ucs_pgtable_lookup`, and failing that by
-//! `ucs_rcache_get`, which can also find one without it. So both are checked.
+//! UCX, whose caches are made with our `callbacks` and searched through our `lookups`.
 
+mod audit;
 mod callbacks;
 mod insistence;
 mod instance;
 pub(crate) mod layout;
+mod lookups;
+pub(crate) mod mapping;
 
 use std::{
     ffi::{c_char, c_void},
-    ptr::null_mut,
     sync::OnceLock,
 };
 
@@ -22,10 +21,10 @@ use ummunotify_job::{
 };
 
 use self::{
-    callbacks::{FRESH, WATCHER, range_of},
+    callbacks::WATCHER,
     instance::Instance,
     layout::{
-        Cache, Parameters, Region, Shape, Status, UCM_EVENT_FLAG_NO_INSTALL, UCM_EVENT_VM_UNMAPPED,
+        Cache, Parameters, Shape, Status, UCM_EVENT_FLAG_NO_INSTALL, UCM_EVENT_VM_UNMAPPED,
         UCS_ERR_UNSUPPORTED, UCS_OK,
     },
 };
@@ -33,7 +32,6 @@ use crate::core::{
     adapter::{Adapter, Route},
     library::Library,
     process,
-    symbols::symbols,
     table::Table,
 };
 
@@ -44,12 +42,6 @@ static UNTOUCHED: Table<Instance> = Table::new();
 /// Why UCX could not make a cache that it wanted.
 static WHY_NO_CACHE: OnceLock<String> = OnceLock::new();
 
-symbols! { unsafe {
-    // It only walks the table, which is the same in every copy.
-    LOOKUP: unsafe extern "C" fn(*const c_void, usize) -> *mut Region =
-        "libucs", c"ucs_pgtable_lookup";
-}}
-
 pub(super) struct Ucx;
 
 impl Adapter for Ucx {
@@ -57,11 +49,9 @@ impl Adapter for Ucx {
         &UCX
     }
 
-    /// A library that uses only the lower half, UCT, does its own caching.
     fn owns(&self, callers: &[Library]) -> bool {
         let is_uct = |library: &Library| library.file_name().starts_with(b"libuct");
-        let user = callers.iter().find(|library| !is_uct(library));
-        callers.first().is_some_and(is_uct) && user.is_none_or(|user| user.is_named(UCX.library))
+        callers.first().is_some_and(is_uct)
     }
 
     fn is_bypassed_by(&self, library: &Library) -> bool {
@@ -70,6 +60,7 @@ impl Adapter for Ucx {
 
     fn route(&self, _: &Library) -> Route {
         match WHY_NO_CACHE.get() {
+            _ if process::is_audited() => Route::Adapter,
             Some(reason) => Route::Beneath(reason),
             None if WRAPPED.values().next().is_some() => Route::Watched,
             None => Route::Adapter,
@@ -81,24 +72,10 @@ impl Adapter for Ucx {
     }
 
     fn summary(&self) -> Option<Notice<'_>> {
-        WATCHER.summary()
-    }
-}
-
-#[inline]
-fn sweep() {
-    WATCHER.sweep(|dead| Instance::all().for_each(|ucx| ucx.evict(&dead.event.hint)));
-}
-
-fn sweep_in_background() {
-    let is_safe = |ucx: &Instance| {
-        ucx.layout
-            .is_some_and(|layout| layout.takes_events_from_any_thread)
-    };
-    if Instance::all().all(is_safe) {
-        sweep();
-        // UCX looks at how much it has queued only when the next event comes.
-        Instance::all().for_each(|ucx| ucx.evict(&(0..1)));
+        match process::is_audited() {
+            true => audit::summary(),
+            false => WATCHER.summary(),
+        }
     }
 }
 
@@ -112,7 +89,8 @@ unsafe extern "C" fn ucs_rcache_create(
     let Some(ucx) = Instance::of_caller() else {
         return UCS_ERR_UNSUPPORTED;
     };
-    LOOKUP.get();
+    lookups::prepare();
+    mapping::prepare();
     let create = |parameters, table: &Table<Instance>| {
         // SAFETY: Our caller's other arguments, with its parameters or a changed copy of them. A
         // success stores the cache.
@@ -124,15 +102,13 @@ unsafe extern "C" fn ucs_rcache_create(
             status
         }
     };
-    if process::is_audited() {
-        return create(parameters, &UNTOUCHED);
-    }
     // SAFETY: Our caller passes live parameters, which in this release have this shape.
     unsafe {
         match ucx.layout.map(|layout| layout.shape) {
             Some(Shape::AlignedByCache) => create_known::<2, 0>(ucx, parameters, create),
             Some(Shape::AlignedByLookup) => create_known::<0, 0>(ucx, parameters, create),
             Some(Shape::Merging) => create_known::<0, 1>(ucx, parameters, create),
+            None if process::is_audited() => create(parameters, &UNTOUCHED),
             None => judge_unknown(ucx, create(parameters, &UNTOUCHED)),
         }
     }
@@ -155,11 +131,16 @@ unsafe fn create_known<const ALIGNMENTS: usize, const MERGES: usize>(
         // It caches something other than this process's memory, as for XPMEM or gdrcopy.
         return create(parameters, &UNTOUCHED);
     }
+    if process::is_audited() {
+        // SAFETY: The caller vouches for the table.
+        let observed = unsafe { callbacks::wrap::<ALIGNMENTS, MERGES>(given) };
+        return create((&raw const observed).cast(), &WRAPPED);
+    }
     if ucx
         .layout
         .is_some_and(|layout| layout.takes_events_from_any_thread)
     {
-        WATCHER.sweep_in_background(sweep_in_background);
+        WATCHER.sweep_in_background(lookups::sweep_in_background);
     }
     match WATCHER.engage() {
         Err(reason) if process::falls_back_to_hooks() => {
@@ -214,61 +195,5 @@ unsafe extern "C" fn ucs_rcache_destroy(cache: Cache) {
         UNTOUCHED.remove(cache.addr());
         // SAFETY: This is our caller's argument.
         unsafe { (ucx.destroy)(cache) };
-    }
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn ucs_pgtable_lookup(table: *const c_void, address: usize) -> *mut Region {
-    sweep();
-    // SAFETY: These are our caller's arguments.
-    let region = unsafe { LOOKUP.get().map_or(null_mut(), |real| real(table, address)) };
-    if !region.is_null() && WATCHER.check(region.addr()) == Some(false) {
-        return null_mut();
-    }
-    region
-}
-
-/// The last argument is where the region goes. It is the sixth or the seventh, by the release.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn ucs_rcache_get(
-    cache: Cache,
-    address: usize,
-    length: usize,
-    fourth: usize,
-    fifth: usize,
-    sixth: usize,
-    seventh: usize,
-) -> Status {
-    // SAFETY: These are our caller's arguments.
-    let get = |ucx: &Instance| unsafe {
-        (ucx.get)(cache, address, length, fourth, fifth, sixth, seventh)
-    };
-    let Some(ucx) = WRAPPED.get(cache.addr()) else {
-        return instance_of(cache).map_or(UCS_ERR_UNSUPPORTED, get);
-    };
-    let found = match ucx.layout.map(|layout| layout.shape) {
-        Some(Shape::AlignedByCache) => sixth,
-        _ => seventh,
-    } as *const *mut Region;
-    sweep();
-    loop {
-        FRESH.set(null_mut());
-        let status = get(ucx);
-        if status != UCS_OK {
-            return status;
-        }
-        // SAFETY: A wrapped cache is of a release that we know. There, a success stores a region
-        // and holds it.
-        let (region, range) = unsafe { (*found, range_of(*found)) };
-        if WATCHER.check(region.addr()) != Some(false) {
-            return status;
-        }
-        ucx.evict(&range);
-        // One that was registered just now is good for this transfer.
-        if region == FRESH.get() {
-            return status;
-        }
-        // SAFETY: We hold the region, and our caller never sees it.
-        unsafe { (ucx.put)(cache, region) };
     }
 }

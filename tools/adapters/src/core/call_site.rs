@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: BSD-2-Clause
+
+//! Where the program called the stack.
+
+use super::library::Library;
+
+/// How the names of the libraries that make up MPI stacks begin.
+const PREFIXES: [&str; 10] = [
+    "libmpi",
+    "libopen-",
+    "libmca_",
+    "mca_",
+    "libucp",
+    "libuct",
+    "libucs",
+    "libucc",
+    "libfabric",
+    "libhcoll",
+];
+
+fn is_part_of_a_stack(library: &Library) -> bool {
+    let name = library.file_name();
+    name.ends_with(b"-fi.so") || PREFIXES.iter().any(|it| name.starts_with(it.as_bytes()))
+}
+
+/// As `FILE+0xADDRESS`, which `addr2line -e FILE ADDRESS` turns into a line.
+pub(crate) fn find() -> String {
+    let frames: Vec<_> = Library::frames().collect();
+    let outermost = frames.iter().rposition(|(it, _)| is_part_of_a_stack(it));
+    let site = frames.get(outermost.map_or(0, |index| index + 1));
+    // A return address is that of the instruction after the call.
+    site.or(frames.last())
+        .map_or("unknown".into(), |(library, address)| {
+            library.locate(address - 1)
+        })
+}

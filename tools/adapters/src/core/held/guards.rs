@@ -1,0 +1,153 @@
+// SPDX-License-Identifier: BSD-2-Clause
+
+//! The guards of one process, and what it is told of them.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+};
+
+use ummunotify::Monitor;
+use ummunotify_job::notices::Notice;
+
+use super::counts::Mark;
+use crate::core::{
+    memory,
+    pins::Pin,
+    process, voice,
+    witness::{Finding, Witness},
+};
+
+/// At this many guards, those with no hold are dropped.
+const MOST_GUARDS: usize = 1 << 17;
+/// A rank that loses its windows at every step does not flood the job's output.
+const MOST_NOTICES: u32 = 10;
+
+pub(super) struct Guard {
+    range: Range<usize>,
+    witness: Witness,
+    /// The page below was mapped when the guard was made.
+    pub(super) had_neighbour: bool,
+    pub(super) is_told: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Guards {
+    pub(super) by_mark: BTreeMap<Mark, Guard>,
+    by_watch: BTreeMap<u64, Mark>,
+    /// Held, and reported.
+    pub(super) doubted: BTreeSet<Mark>,
+    /// How many guards were left when the idle ones were last dropped.
+    survivors: usize,
+    notices: u32,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Moment {
+    BeforeUse,
+    Other,
+}
+
+impl Guards {
+    pub(super) fn take_in_events(&mut self, monitor: &Monitor) {
+        let mut events = Vec::new();
+        // What could not be read stays pending, and so keeps the gate shut.
+        let _ = monitor.has_events().then(|| monitor.drain(&mut events));
+        for event in events {
+            let Some(&mark) = self.by_watch.get(&event.id) else {
+                continue;
+            };
+            mark.set_fresh(false);
+            self.by_mark
+                .entry(mark)
+                .and_modify(|it| it.witness.note(&event));
+            self.doubted.insert(mark);
+            self.drop_if_idle(mark);
+        }
+    }
+
+    pub(super) fn drop_if_idle(&mut self, mark: Mark) {
+        if mark.leave() {
+            self.remove(mark);
+        }
+    }
+
+    fn remove(&mut self, mark: Mark) {
+        self.doubted.remove(&mark);
+        if let Some(guard) = self.by_mark.remove(&mark) {
+            self.by_watch.remove(&guard.witness.id());
+        }
+    }
+
+    pub(super) fn add(
+        &mut self,
+        monitor: &Monitor,
+        mark: Mark,
+        range: Range<usize>,
+        pin: &Pin,
+    ) -> Option<()> {
+        if self.by_mark.len() >= MOST_GUARDS.max(2 * self.survivors) {
+            let all: Vec<_> = self.by_mark.keys().copied().collect();
+            all.into_iter().for_each(|mark| self.drop_if_idle(mark));
+            self.survivors = self.by_mark.len();
+        }
+        let pages = memory::pages_of(&range);
+        let had_neighbour = memory::is_mapped(pages.start.wrapping_sub(1));
+        let witness = Witness::new(monitor, &Pin { pages, ..*pin }).ok()?;
+        mark.enter().then_some(())?;
+        self.remove(mark);
+        self.by_watch.insert(witness.id(), mark);
+        let guard = Guard {
+            range,
+            witness,
+            had_neighbour,
+            is_told: false,
+        };
+        self.by_mark.insert(mark, guard);
+        mark.set_fresh(true);
+        Some(())
+    }
+
+    pub(super) fn review(&mut self, mark: Mark, moment: Moment) {
+        let Some(guard) = self.by_mark.get_mut(&mark).filter(|it| !it.is_told) else {
+            return;
+        };
+        let finding = match moment {
+            Moment::BeforeUse => guard.witness.examine(&memory::pages_of(&guard.range)),
+            Moment::Other => guard
+                .witness
+                .examine_resident(&memory::pages_of(&guard.range)),
+        };
+        let finding = finding.filter(|finding| finding.is_certain);
+        guard.is_told = finding.is_some();
+        if guard.is_told || !guard.witness.has_reports() {
+            mark.set_fresh(!guard.is_told);
+            self.doubted.remove(&mark);
+        }
+        if let Some(Finding { range, causes, .. }) = finding {
+            let range = range.start.max(guard.range.start)..range.end.min(guard.range.end);
+            self.tell(&Notice::InUse(range, causes));
+        }
+    }
+
+    fn tell(&mut self, notice: &Notice) {
+        self.notices += 1;
+        match self.notices <= MOST_NOTICES {
+            true if process::is_audited() => voice::say(notice),
+            true => voice::fall_short(notice),
+            false => {}
+        }
+    }
+
+    pub(super) fn review_all(&mut self) {
+        for mark in self.doubted.clone() {
+            self.review(mark, Moment::Other);
+        }
+    }
+
+    pub(super) fn containing(&self, page: usize) -> Option<(Mark, &Guard)> {
+        let has_it = |guard: &Guard| memory::pages_of(&guard.range).contains(&page);
+        let mut held = self.by_mark.iter().filter(|(mark, _)| mark.is_held());
+        held.find_map(|(mark, guard)| has_it(guard).then_some((*mark, guard)))
+    }
+}

@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: BSD-2-Clause
+
+//! Tells a job when the pages behind memory that it holds registered are replaced.
+//!
+//! A window or a mapped handle is registered once and never looked up, so no cache can mend it. Each
+//! such range that libibverbs has pinned gets a *guard*. A guard outlives its holds until the kernel
+//! reports its range, so that holding the range again needs no lock and no system call.
+//!
+//! Freeing a buffer just before its deregistration is harmless. So unless the range is about to be
+//! used, only pages that are in memory again count as replaced.
+
+mod counts;
+mod guards;
+
+use std::{
+    cell::Cell,
+    ops::Range,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+use ummunotify::{Gate, Monitor};
+
+pub(crate) use self::counts::Mark;
+use self::guards::{Guards, Moment};
+use super::{
+    background,
+    locking::lock,
+    memory,
+    per_process::{Monitored, PerProcess},
+    pins,
+};
+
+/// Open while each guard that is marked fresh is so.
+static GATE: Gate = Gate::new();
+static GUARDS: PerProcess<Guards> = PerProcess::new();
+static HAS_DOUBTS: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    static IS_ON_BEHALF: Cell<bool> = const { Cell::new(false) };
+}
+
+fn up_to_date<T>(work: impl FnOnce(&mut Guards, &Monitor) -> T) -> Option<T> {
+    let Monitored { monitor, data, .. } = GUARDS.own()?;
+    let (monitor, mut guards) = (monitor.as_ref().ok()?, lock(data));
+    guards.take_in_events(monitor);
+    let result = work(&mut guards, monitor);
+    HAS_DOUBTS.store(!guards.doubted.is_empty(), Relaxed);
+    GATE.open(monitor);
+    Some(result)
+}
+
+/// Counts a hold on a range that has been held before. If this fails, call [`hold`].
+#[inline(always)]
+pub(crate) fn hold_again(mark: Mark) -> bool {
+    GATE.is_open() && mark.hold_again()
+}
+
+/// The stack has just registered `range`, and keeps it so until [`let_go`]. Says whether it has a
+/// guard, which memory that is not pinned does not need.
+pub(crate) fn hold(mark: Mark, range: Range<usize>) -> bool {
+    let is_wanted = !range.is_empty() && !IS_ON_BEHALF.get();
+    let Some(pin) = is_wanted.then(|| pins::covering(&range)).flatten() else {
+        return false;
+    };
+    GUARDS.own_or_new(Guards::default, |state| {
+        let _ = state.monitor.as_ref().map(|monitor| GATE.attach(monitor));
+        background::repeat(review_all);
+    });
+    let guarded = up_to_date(|guards, monitor| {
+        // An earlier hold may still have other pages.
+        guards.review(mark, Moment::BeforeUse);
+        mark.hold_again() || guards.add(monitor, mark, range, &pin).is_some() && mark.hold_again()
+    });
+    guarded == Some(true)
+}
+
+/// The range is about to be deregistered.
+#[inline(always)]
+pub(crate) fn let_go(mark: Mark) {
+    if !(GATE.is_open() && mark.let_go(false)) {
+        let_go_slowly(mark);
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn let_go_slowly(mark: Mark) {
+    up_to_date(|guards, _| {
+        guards.review(mark, Moment::Other);
+        if !mark.let_go(false) && mark.let_go(true) {
+            guards.drop_if_idle(mark);
+        }
+    });
+}
+
+/// Whether nothing that is held has been reported, and not yet been found unchanged or told of.
+#[inline]
+pub(crate) fn is_calm() -> bool {
+    GUARDS.latest().is_none() || (GATE.is_open() && !HAS_DOUBTS.load(Relaxed))
+}
+
+/// Runs a call that registers memory for its caller, who will hold it. It gets no guards itself.
+pub(crate) fn on_behalf<T>(call: impl FnOnce() -> T) -> T {
+    let before = IS_ON_BEHALF.replace(true);
+    let result = call();
+    IS_ON_BEHALF.set(before);
+    result
+}
+
+/// Peers are about to use the range.
+pub(crate) fn before_use(mark: Mark) {
+    up_to_date(|guards, _| guards.review(mark, Moment::BeforeUse));
+}
+
+pub(crate) fn review_all() {
+    up_to_date(|guards, _| guards.review_all());
+}
+
+/// Whether the page is held, and the job has been or is now told that its range was replaced.
+pub(crate) fn is_replaced(page: usize) -> bool {
+    let is_told = up_to_date(|guards, _| {
+        let (mark, _) = guards.containing(page)?;
+        guards.review(mark, Moment::BeforeUse);
+        Some(guards.by_mark.get(&mark)?.is_told)
+    });
+    is_told.flatten() == Some(true)
+}
+
+/// Whether the page is held, and has lost the mapping below it too.
+pub(crate) fn has_lost_its_neighbour(page: usize) -> bool {
+    let had_one = up_to_date(|guards, _| Some(guards.containing(page)?.1.had_neighbour));
+    had_one.flatten() == Some(true) && !memory::is_mapped(page.wrapping_sub(1))
+}

@@ -1,0 +1,213 @@
+// SPDX-License-Identifier: BSD-2-Clause
+
+//! Checks what Open MPI's cache finds, and evicts what is dead.
+
+use std::{
+    cell::Cell,
+    ffi::{c_int, c_void},
+    ptr::null_mut,
+    sync::atomic::Ordering::Relaxed,
+};
+
+use ummunotify::Causes;
+use ummunotify_job::notices::Notice;
+
+use super::{AUDIT, IS_SERVING, OPAL_SUCCESS, Registration, WATCHER};
+use crate::core::{held, memory, process, registry::Dead, symbols::symbols, voice};
+
+const OPAL_ERROR: c_int = -1;
+/// What a lookup's function returns to end the search, for the registration that it takes.
+const TAKEN: c_int = 1;
+
+type Visit = unsafe extern "C" fn(Registration, *mut c_void) -> c_int;
+
+symbols! { unsafe {
+    ITERATE: unsafe extern "C" fn(*mut c_void, usize, usize, bool, Visit, *mut c_void) -> c_int =
+        "libopen-pal", c"mca_rcache_base_vma_iterate";
+    FIND: unsafe extern "C" fn(*mut c_void, usize, usize, *mut Registration) -> c_int =
+        "libopen-pal", c"mca_rcache_base_vma_find";
+    RELEASE: unsafe extern "C" fn(usize, usize, *mut c_void, bool) =
+        "libopen-pal", c"mca_rcache_base_mem_cb";
+}}
+
+/// One of our own evictions, whose search comes back through us.
+#[derive(Clone, Copy)]
+struct Eviction {
+    /// The one registration that the search is shown.
+    target: usize,
+    has_searched: bool,
+    /// What Open MPI said to the target, which we keep from it.
+    answer: Option<c_int>,
+}
+
+thread_local! {
+    static EVICTION: Cell<Option<Eviction>> = const { Cell::new(None) };
+}
+
+/// Finds now what lookups will need.
+pub(super) fn prepare() {
+    ITERATE.get();
+    FIND.get();
+    RELEASE.get();
+}
+
+/// Tells every cache that a byte is gone. Open MPI ends the process if the search then finds that
+/// it is the base of a registration in use.
+fn release(address: usize) {
+    if let Some(release) = RELEASE.get() {
+        // SAFETY: It only looks the address up.
+        unsafe { release(address, 1, null_mut(), false) };
+    }
+}
+
+fn release_only(target: usize, address: usize) -> Option<Eviction> {
+    EVICTION.set(Some(Eviction {
+        target,
+        has_searched: false,
+        answer: None,
+    }));
+    release(address);
+    EVICTION.take()
+}
+
+/// Makes the cache search its tree, for an address that nothing registers, and sees who answers.
+pub(super) fn are_seen() -> bool {
+    release_only(0, 1).is_some_and(|eviction| eviction.has_searched)
+}
+
+/// Bases are aligned, so an odd address is never one.
+fn evict(registration: usize, address: usize) {
+    let answer = release_only(registration, address | 1).and_then(|it| it.answer);
+    if answer == Some(OPAL_SUCCESS) {
+        WATCHER.note_out_of_reach(registration);
+    }
+}
+
+/// Open MPI's own hooks end a process that unmaps or discards memory from the base of a registration
+/// in use. This does the same, as soon as it can tell.
+fn end_as_alone(dead: &Dead<usize>) -> Option<()> {
+    let base = dead.watched.range.start;
+    let event = dead.event.as_ref().filter(|it| it.hint.start == base)?;
+    let answer = release_only(dead.key, base)?.answer;
+    (answer == Some(OPAL_ERROR)).then_some(())?;
+    let is_told = held::is_replaced(base);
+    match event.causes.contains(Causes::UNMAPPED) {
+        true => !held::has_lost_its_neighbour(base),
+        false => is_told && memory::is_anonymous(base),
+    }
+    .then_some(())?;
+    if !is_told {
+        voice::fall_short(&Notice::InUse(event.hint.clone(), event.causes));
+    }
+    release(base);
+    Some(())
+}
+
+pub(super) fn sweep() {
+    WATCHER.sweep(|dead| {
+        end_as_alone(&dead);
+        evict(dead.key, dead.middle());
+    });
+}
+
+fn is_dead(registration: Registration) -> bool {
+    WATCHER.check(registration.addr()) == Some(false)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn mca_rcache_base_vma_iterate(
+    tree: *mut c_void,
+    start: usize,
+    length: usize,
+    partial_ok: bool,
+    visit: Visit,
+    context: *mut c_void,
+) -> c_int {
+    // Only evictions take partial overlaps.
+    let real = ITERATE
+        .found()
+        .filter(|_| !partial_ok && WATCHER.is_quiet());
+    // SAFETY: These are our caller's arguments.
+    unsafe { real.unwrap_or(checked_iterate)(tree, start, length, partial_ok, visit, context) }
+}
+
+unsafe extern "C" fn checked_iterate(
+    tree: *mut c_void,
+    start: usize,
+    length: usize,
+    partial_ok: bool,
+    visit: Visit,
+    context: *mut c_void,
+) -> c_int {
+    type Filter<'a> = &'a mut dyn FnMut(Registration) -> c_int;
+    unsafe extern "C" fn visit_filter(registration: Registration, filter: *mut c_void) -> c_int {
+        // SAFETY: This is the filter that is given below.
+        unsafe { (*filter.cast::<Filter>())(registration) }
+    }
+    let Some(real) = ITERATE.get() else {
+        return OPAL_ERROR;
+    };
+    let search = |mut filter: Filter| {
+        let filter = (&raw mut filter).cast();
+        // SAFETY: Our caller's arguments, with a function that takes this filter.
+        unsafe { real(tree, start, length, partial_ok, visit_filter, filter) }
+    };
+    // SAFETY: This is our caller's function and its context, and the search found the registration.
+    let mut show = |registration| unsafe { visit(registration, context) };
+
+    if let Some(mut eviction) = EVICTION.get().filter(|_| partial_ok) {
+        eviction.has_searched = true;
+        search(&mut |registration| {
+            if registration.addr() == eviction.target {
+                eviction.answer = Some(show(registration));
+            }
+            OPAL_SUCCESS
+        });
+        EVICTION.set(Some(eviction));
+        return OPAL_SUCCESS;
+    }
+    if !partial_ok && process::is_audited() {
+        let mut last = (0, 0);
+        let result = search(&mut |registration| {
+            last.1 = registration.addr();
+            show(registration)
+        });
+        AUDIT.note_lookup();
+        (result == TAKEN).then(|| AUDIT.judge(last..=last, start..start + length));
+        return result;
+    }
+    if partial_ok || !IS_SERVING.load(Relaxed) || WATCHER.is_quiet_counted() {
+        return search(&mut show);
+    }
+    sweep();
+    let mut met_dead = None;
+    let result = search(&mut |registration| match is_dead(registration) {
+        true => {
+            met_dead = Some(registration.addr());
+            OPAL_SUCCESS
+        }
+        false => show(registration),
+    });
+    // One that died before it was in the tree, or that is a parent's, would otherwise stay for good.
+    met_dead.inspect(|registration| evict(*registration, start));
+    result
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn mca_rcache_base_vma_find(
+    tree: *mut c_void,
+    start: usize,
+    length: usize,
+    found: *mut Registration,
+) -> c_int {
+    // SAFETY: These are our caller's arguments, and a success stores a registration or null.
+    unsafe {
+        let result = FIND
+            .get()
+            .map_or(OPAL_ERROR, |real| real(tree, start, length, found));
+        if result == OPAL_SUCCESS && is_dead(*found) {
+            *found = null_mut();
+        }
+        result
+    }
+}

@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* mapped SCENARIO: does something to memory that it holds by ucp_mem_map(). */
+#include <ucp/api/ucp.h>
+
+#include "needless.h"
+
+#define SIZE (256 << 10)
+
+static ucp_context_h context;
+
+static ucp_mem_h map(char *start)
+{
+	ucp_mem_map_params_t buffer = {
+		.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH,
+		.address = memset(start, 1, SIZE),
+		.length = SIZE,
+	};
+	ucp_mem_h handle;
+
+	must(!ucp_mem_map(context, &buffer, &handle));
+	return handle;
+}
+
+static void unmap(ucp_mem_h handle)
+{
+	must(!ucp_mem_unmap(context, handle));
+}
+
+static void replace(char *start)
+{
+	must(!madvise(start, SIZE, MADV_DONTNEED) && memset(start, 2, SIZE));
+}
+
+static void do_no_harm(char *start)
+{
+	ucp_mem_h handle;
+
+	for (const struct needless *how = needless_reports; how->name; how++) {
+		char *memory = how->allocate(SIZE);
+
+		handle = map(memory);
+		how->report(memory, SIZE);
+		unmap(handle);
+	}
+	/* It is cached, and not held. */
+	replace(start);
+	handle = map(start);
+	must(!munmap(start, SIZE));
+	unmap(handle);
+}
+
+int main(int argc, char **argv)
+{
+	ucp_params_t wanted = { .field_mask = UCP_PARAM_FIELD_FEATURES,
+				.features = UCP_FEATURE_RMA };
+	char *start = allocate_private(SIZE);
+	ucp_mem_h handle;
+
+	must(argc == 2 && !ucp_init_version(1, 13, &wanted, NULL, &context));
+	printf("mapping %p\n", start);
+	fflush(stdout);
+	/* The hold that matters is then a second one, which takes no lock. */
+	unmap(map(start));
+	if (!strcmp(argv[1], "harmless")) {
+		do_no_harm(start);
+		return 0;
+	}
+	handle = map(start);
+	unmap(map(start));
+	replace(start);
+	if (!strcmp(argv[1], "unmap")) {
+		unmap(handle);
+		_exit(0);
+	}
+	if (!strcmp(argv[1], "idle"))
+		pause();
+	return 0;
+}

@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * mpi-window SCENARIO...: two ranks, of which rank 0 does something to the memory under a window.
+ * It prints each scenario's name first, and "done" when it has synchronised the window again.
+ */
+#include <mpi.h>
+
+#include "needless.h"
+
+#define SIZE (256 << 10)
+
+static int rank;
+static MPI_Win window;
+
+static void say(const char *text, const void *address)
+{
+	if (!rank)
+		fprintf(stderr, "%s %p\n", text, address);
+}
+
+/* Rank 1 puts bytes of `value` into rank 0's window. */
+static void put(char value)
+{
+	static char origin[SIZE];
+
+	memset(origin, value, SIZE);
+	MPI_Win_fence(0, window);
+	if (rank)
+		MPI_Put(origin, SIZE, MPI_BYTE, 0, 0, SIZE, MPI_BYTE, window);
+	MPI_Win_fence(0, window);
+}
+
+static void open_window(const char *scenario, char *memory)
+{
+	say(scenario, memory);
+	MPI_Win_create(memset(memory, 0, SIZE), SIZE, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+	put('a');
+	must(rank || all_bytes_are(memory, SIZE, 'a'));
+}
+
+static void replace(const struct replacement *how)
+{
+	struct buffer buffer = make_buffer(how->memory, SIZE);
+
+	open_window(how->name, buffer.start);
+	if (!rank)
+		how->apply(&buffer);
+	MPI_Win_fence(0, window);
+	say("done", buffer.start);
+	put('b');
+	MPI_Win_free(&window);
+}
+
+static void report_needlessly(const struct needless *how)
+{
+	char *memory = how->allocate(SIZE);
+
+	open_window(how->name, memory);
+	if (!rank)
+		how->report(memory, SIZE);
+	/* So that the cache is asked for it too. */
+	MPI_Bcast(memory, SIZE, MPI_BYTE, 0, MPI_COMM_WORLD);
+	put('b');
+	must(rank || all_bytes_are(memory, SIZE, 'b'));
+	MPI_Win_free(&window);
+}
+
+/* Each way in which free() gives memory back, just before the window ends. */
+static void tear_down(void)
+{
+	for (int discards = 0; discards < 2; discards++) {
+		char *memory = allocate_private(SIZE);
+
+		open_window("teardown", memory);
+		must(!(discards ? madvise(memory, SIZE, MADV_DONTNEED) : munmap(memory, SIZE)));
+		MPI_Win_free(&window);
+	}
+}
+
+/* The window is not synchronised again, so it is told as it ends. */
+static void replace_before_the_end(void)
+{
+	char *memory = allocate_private(SIZE);
+
+	open_window("late", memory);
+	if (!rank)
+		must(!madvise(memory, SIZE, MADV_DONTNEED) && memset(memory, 1, SIZE));
+	MPI_Win_free(&window);
+}
+
+static void run(const char *scenario)
+{
+	for (const struct replacement *how = replacements; how->name; how++)
+		if (!strcmp(scenario, how->name))
+			replace(how);
+	for (const struct needless *how = needless_reports; how->name; how++)
+		if (!strcmp(scenario, "needless"))
+			report_needlessly(how);
+	if (!strcmp(scenario, "teardown"))
+		tear_down();
+	if (!strcmp(scenario, "late"))
+		replace_before_the_end();
+}
+
+int main(int argc, char **argv)
+{
+	MPI_Init(&argc, &argv);
+	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+	while (*++argv)
+		run(*argv);
+	return MPI_Finalize();
+}
