@@ -11,7 +11,7 @@ absolute = $(if $(filter /%,$(firstword $($1))),,$(error $1 must be an absolute 
 $(call absolute,PREFIX)$(if $(LIBDIR),$(call absolute,LIBDIR))
 endif
 
-.PHONY: module prebuilt demo test test-kernels lint soak mutants boots bench bench-backends bench-mpi wrong-data docs bindings \
+.PHONY: module prebuilt demo test test-kernels lint soak mutants boots bench bench-programs bench-backends bench-mpi wrong-data docs bindings \
 	install install-module uninstall uninstall-module dist deb rpm deb-module test-libfabric test-packages test-site test-stacks clean help
 
 module: ## ummunotify.ko, for the kernel tree KDIR; BACKEND=rust or portable overrides the choice
@@ -41,8 +41,12 @@ mutants: ## Breaks the module in many ways, and checks that the tests notice
 boots: ## Boots the guest BOOTS times
 	@for boot in $$(seq $(BOOTS)); do tools/vm/run --only demo -- ummunotify-demo >/dev/null && echo "boot $$boot passed" || exit; done
 
-bench: ## Costs beside the peers', as a table, JSON and plots in build/bench
-	@tools/bench/in-guest device
+bench: ## Costs beside the peers', in build/bench; takes BACKEND, and KDREG2 for a checkout of that monitor
+	@tools/bench/in-guest job-counted released job device counted
+
+bench-programs: ## Documentation/figures/programs.csv: what LAMMPS, HPCC and mpi4py register
+	tools/bench/programs >programs.new
+	mv programs.new Documentation/figures/programs.csv
 
 bench-backends: ## Documentation/figures/backends.csv: the two back ends, by instructions
 	tools/bench/backends >backends.new

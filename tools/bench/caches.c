@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
-/* bench-CACHE hits ENTRIES | threads | sends: the same work for every registration cache. */
+/* bench-CACHE hits ENTRIES | threads | sends | misses | rechecks: the same work for each cache. */
+#include <malloc.h>
 #include <pthread.h>
 
 #include "../tests/lib/registrations.h"
@@ -8,7 +9,8 @@
 
 #define PAGE 4096L
 #define MESSAGE (1L << 20)
-#define LOOKUPS 50000
+#define LARGE (40L << 20)
+#define LOOKUPS 20000
 /* Prime, so that the lookups visit every entry, in an order with no locality. */
 #define STRIDE 7919
 
@@ -146,15 +148,87 @@ static void measure_sends(void)
 	print_metric("loop", median_of(loop));
 }
 
+static double miss(void)
+{
+	char *buffer = allocate(2 * 16 * PAGE * 40);
+	double time;
+
+	memset(buffer, 1, 2 * 16 * PAGE * 40);
+	time = time_each(40, with_registration(buffer + 2 * 16 * PAGE * step, 16 * PAGE, NULL));
+	must(!munmap(buffer, 2 * 16 * PAGE * 40));
+	return time;
+}
+
+static double free_a_block(bool is_registered)
+{
+	double total = 0;
+
+	for (int i = 0; i < 20; i++) {
+		char *volatile block = memset(malloc(MESSAGE), 1, MESSAGE);
+
+		if (is_registered)
+			with_registration(block, MESSAGE, NULL);
+		total += time_each(1, free(block));
+	}
+	return total / 20;
+}
+
+static double free_unregistered(void)
+{
+	return free_a_block(false);
+}
+
+static double free_registered(void)
+{
+	return free_a_block(true);
+}
+
+static void measure_misses(void)
+{
+	must(mallopt(M_MMAP_THRESHOLD, MESSAGE / 2));
+	print_metric("miss", median_of(miss));
+	print_metric("free", median_of(free_unregistered));
+	print_metric("free-registered", median_of(free_registered));
+}
+
+/* The kernel reports the 2 MiB around the buffer's end, as it splits the mapping there. */
+static double look_up_after_a_neighbours_free(void)
+{
+	must(!munmap(reused + LARGE, MESSAGE * 2));
+	must(mmap(reused + LARGE, MESSAGE * 2, PROT_READ | PROT_WRITE,
+		  MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED);
+	must(!madvise(reused + LARGE, MESSAGE * 2, MADV_NOHUGEPAGE));
+	return time_each(1, with_registration(reused, LARGE, NULL));
+}
+
+static void measure_rechecks(void)
+{
+	char *area = allocate(LARGE + 8 * MESSAGE);
+
+	/* All but a page of those 2 MiB are the buffer's, which is the worst case. */
+	reused = area + 4 * MESSAGE - (size_t)area % (2 * MESSAGE) - PAGE;
+	memset(reused, 1, LARGE);
+	with_registration(reused - 2 * PAGE, PAGE, NULL);
+	registrations.count = 0;
+	print_metric("register", time_each(1, with_registration(reused, LARGE, NULL)));
+	print_metric("register-and-seal", look_up_after_a_neighbours_free());
+	print_metric("recheck", median_of(look_up_after_a_neighbours_free));
+	must(registrations.count == 2);
+}
+
 int main(int argc, char **argv)
 {
 	must(argc > 1);
 	open_cache();
 	entries = argc > 2 ? atol(argv[2]) : 2;
-	if (strcmp(argv[1], "sends"))
-		measure_hits(!strcmp(argv[1], "threads"));
-	else
+	if (!strcmp(argv[1], "sends"))
 		measure_sends();
+	else if (!strcmp(argv[1], "misses"))
+		measure_misses();
+	else if (!strcmp(argv[1], "rechecks"))
+		measure_rechecks();
+	else
+		measure_hits(!strcmp(argv[1], "threads"));
 	/* Leaves the kernel to unpin, which is far quicker than a cache doing so. */
 	fflush(stdout);
 	_exit(0);

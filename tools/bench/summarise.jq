@@ -18,11 +18,42 @@ def spread: sort | {median: ((.[(length - 1) / 2 | floor] + .[length / 2 | floor
         values("ummunotify \($entries)"; "hit"); values("\($peer) \($entries)"; "hit"); $goal);
   def tenfold($work; $metric):
     row("\($work), 20000"; "2000"; values("patterns 20000"; $metric); values("patterns 2000"; $metric); 1.5);
+  def caches: ["libfabric", "fi_mr_reg"], ["ucx", "ucs_rcache_get"], ["ucp", "ucp_mem_map"], ["open-mpi", "Open MPI's cache"];
+  def under_run($work; $side; $metric; $goal):
+    row($work; "the stack alone"; values("\($side) run"; $metric); values($side; $metric); $goal);
+  def scaling($side): [values($side; "two-threads"), values($side; "one-thread")] | transpose | map(.[0] / .[1]);
+  def since_release($work; $suffix; $metric; $goal):
+    row($work; "17bc61e"; values("current\($suffix)"; $metric); values("released\($suffix)"; $metric); $goal);
+  def monitors($work; $metric; $goal): row($work; "kdreg2"; values("ummunotify"; $metric); values("kdreg2"; $metric); $goal);
   def job($stack; $metric; $work):
     row("\($stack), \($work)"; "its default"; values("\($stack) run"; $metric); values($stack; $metric); null);
 
   {
     rows: [
+      (caches as [$cache, $name] | (1, 1000, 100000) as $entries
+       | under_run("Hit in \($name), \($entries) entries"; "\($cache) \($entries)"; "hit"; 1.1)),
+      (caches as [$cache, $name]
+       | row("Two threads against one, \($name)"; "the stack alone"; scaling("\($cache) run"); scaling($cache); null)),
+      (caches as [$cache, $name] | under_run("Miss in \($name), 64 KiB"; $cache; "miss"; null)),
+      (caches as [$cache, $name] | under_run("free of 1 MiB, \($name)"; $cache; "free"; null),
+       under_run("The same, once registered"; $cache; "free-registered"; null)),
+      ((["ummunotify", "the library"], (caches | .[0] += " run")) as [$side, $name]
+       | row("Recheck of 40 MiB, \($name)"; "registering it"; values($side; "recheck"); values($side; "register"); 1 / 20)),
+      row("Registering and sealing 40 MiB"; "registering it";
+          values("ummunotify"; "register-and-seal"); values("ummunotify"; "register"); null),
+      row("Watch and unwatch, by the library"; "two empty ioctls";
+          values("ummunotify"; "pair"); values("watches 1000"; "floor"); 1.65),
+      monitors("The same"; "pair"; 0.8),
+      monitors("64 watches, then 64 unwatches"; "burst"; null),
+      monitors("Watch, munmap and unwatch"; "cycle"; 1),
+      (select(values("ucx 1 run"; "hit") != [])
+       | row("Unrelated munmap, 1000 watches"; "no notifier";
+             values("watches 1000"; "unrelated"); values("none"; "unrelated"); 1.05)),
+      since_release("Unrelated munmap"; ""; "unrelated"; 1.02),
+      since_release("Watched munmap"; ""; "watched"; 1.02),
+      since_release("The library's hit"; ""; "hit"; 1),
+      since_release("The library's miss, 64 KiB"; ""; "miss"; 1.02),
+      (caches as [$cache, $name] | since_release("Miss in \($name), under run"; " \($cache)"; "miss"; 1.02)),
       row("Unrelated munmap, 1000000 watches"; "no notifier";
           values("watches 1000000"; "unrelated"); values("none"; "unrelated"); 1.15),
       row("The same, in another gap each time"; "no notifier";
@@ -31,10 +62,11 @@ def spread: sort | {median: ((.[(length - 1) / 2 | floor] + .[length / 2 | floor
           values("watches 1000"; "watched"); values("userfaultfd"; "watched"); 1 / 4),
       row("Watch and unwatch"; "userfaultfd"; values("watches 1000"; "watch"); values("userfaultfd"; "watch"); 1 / 3),
       row("Two empty ioctls"; "userfaultfd"; values("watches 1000"; "floor"); values("userfaultfd"; "watch"); null),
-      row("Watch and unwatch, in batches of 64"; "one at a time";
-          values("watches 1000"; "batch"); values("watches 1000"; "watch"); 1 / 2),
-      row("Consuming an event from the ring"; "a 32-byte read()";
-          values("watches 1000"; "ring"); values("watches 1000"; "read"); 1 / 10),
+      (select(values("userfaultfd"; "watch") != [])
+       | row("Watch and unwatch, in batches of 64"; "one at a time";
+             values("watches 1000"; "batch"); values("watches 1000"; "watch"); 1 / 2),
+         row("Consuming an event from the ring"; "a 32-byte read()";
+             values("watches 1000"; "ring"); values("watches 1000"; "read"); 1 / 10)),
       hits(1, 1000, 100000; "libfabric"; "libfabric"; 1 / 2),
       hits(1, 1000, 100000; "ucx"; "UCX"; 1),
       row("Hits from two threads"; "one thread";

@@ -33,6 +33,7 @@ userspace: mpi job $(out)/rust-tests.stamp \
 	$(addprefix $(out)/,allocators allocators-address allocators-thread) \
 	$(addprefix $(out)/,example example-static example-interface)
 bench: $(addprefix $(bin)/bench-,device patterns userfaultfd ummunotify libfabric ucx uncached) \
+	$(addprefix $(bin)/bench-,ucp open-mpi watches-ummunotify) $(out)/count-pins.so \
 	$(mpis:%=$(bin)/bench-mpi-%) $(out)/command.stamp $(bin)/mpi-on
 
 $(shell mkdir -p $(bin) $(out) build/selftests build/stage/usr/local)
@@ -89,5 +90,10 @@ $(call add,$(bin)/bench-userfaultfd,tools/bench/userfaultfd.c selftests/lib/util
 $(call add,$(bin)/bench-ummunotify,tools/bench/ummunotify.c $(caches) $(library),-rdynamic $(ours))
 $(call add,$(bin)/bench-libfabric,tools/bench/libfabric.c $(caches),-rdynamic -lfabric -libverbs)
 $(call add,$(bin)/bench-ucx,tools/bench/ucx.c $(caches),-rdynamic -lucs -lucm -libverbs)
+$(call add,$(bin)/bench-ucp,tools/bench/ucp.c $(caches),-rdynamic -lucp -libverbs)
+$(call add,$(bin)/bench-open-mpi,tools/bench/open-mpi.c $(caches),-rdynamic -libverbs,mpicc.openmpi)
+$(call add,$(bin)/bench-watches-ummunotify,$(addprefix tools/bench/,monitors.c monitor-ummunotify.c) \
+	selftests/lib/util.c $(library),$(ours))
+$(call add,$(out)/count-pins.so,tools/bench/count-pins.c tools/tests/mpi/pins.h,-shared -fPIC)
 $(call add,$(bin)/bench-uncached,tools/bench/uncached.c $(caches),-rdynamic -libverbs)
 $(call add,$(bin)/bench-mpi-%,tools/bench/mpi.c,,mpicc.$$*)
