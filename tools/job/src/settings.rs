@@ -2,10 +2,19 @@
 
 //! The environment variables through which the command speaks to the adapters and the stacks.
 
-use std::{env, ffi::OsStr};
+use std::{env, ffi::OsStr, path::Path};
 
 /// The variable that chooses libfabric's own monitor.
 pub const LIBFABRIC_MONITOR: &str = "FI_MR_CACHE_MONITOR";
+
+/// Whether libfabric's own monitor is kdreg2, given the value of [`LIBFABRIC_MONITOR`]. It is the
+/// default where the node has it. It is in the kernel too, and serves providers that ours cannot.
+pub fn libfabric_has_kdreg2(chosen: Option<&str>) -> bool {
+    chosen.map_or_else(
+        || Path::new("/dev/kdreg2").exists(),
+        |name| name == "kdreg2",
+    )
+}
 
 /// These turn off each stack's own monitor. An adapter turns caching back on, so a stack that
 /// honours its setting and that no adapter reaches runs uncached, and not stale.

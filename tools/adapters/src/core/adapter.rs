@@ -51,6 +51,11 @@ pub(crate) trait Adapter: Sync {
     /// Whether the stack has made a cache.
     fn is_engaged(&self) -> bool;
 
+    /// Whether this thread is registering for the stack's cache, perhaps through another stack.
+    fn is_registering(&self) -> bool {
+        false
+    }
+
     /// What to say as the rank ends, under `--report` or in an audit.
     fn summary(&self) -> Option<Notice<'_>>;
 

@@ -7,7 +7,10 @@ use std::sync::OnceLock;
 use ummunotify_job::notices::Notice;
 
 use crate::{
-    core::{adapter::Route, process, voice},
+    core::{
+        adapter::{Adapter, Route},
+        process, voice,
+    },
     stacks::ADAPTERS,
 };
 
@@ -18,10 +21,13 @@ const NO_CACHE: &str = "no adapter is in the path of this rank's registrations; 
 
 /// Memory is being registered. By the end of `MPI_Init` every stack has made its cache, and has
 /// done with the devices that it only tried.
-pub(super) fn check(route: Route) {
+pub(super) fn check(route: Route, adapter: Option<&dyn Adapter>) {
+    let is_seen = || {
+        adapter.is_some_and(Adapter::is_engaged) || ADAPTERS.iter().any(|it| it.is_registering())
+    };
     let reason = match route {
         Route::Unprotected(reason) => reason,
-        Route::Adapter if !ADAPTERS.iter().any(|adapter| adapter.is_engaged()) => NO_CACHE,
+        Route::Adapter if !is_seen() => NO_CACHE,
         Route::Watched | Route::Adapter | Route::Beneath(_) => return,
     };
     let is_new = GAP.get().is_none() && !process::is_audited();

@@ -25,8 +25,8 @@ use crate::{
     stacks::ADAPTERS,
 };
 
-/// By the address of the `struct ibv_pd`. It changes only under [`background::alone`], since another
-/// thread may be given an address as soon as it is free.
+/// By the address of the `struct ibv_pd`. It changes only under [`background::alone`], since
+/// another thread may be given an address as soon as it is free.
 static DOMAINS: Table<Domain> = Table::new();
 
 const UNKNOWN_DOMAIN: Route =
@@ -82,7 +82,11 @@ pub(super) unsafe fn add(domain: NonNull<c_void>, context: usize, verbs: &'stati
     let Some(owner) = callers.first().cloned() else {
         return;
     };
-    let name = match owner.file_name() {
+    // UCX's lower half only carries out what its caller asks.
+    let user = callers
+        .iter()
+        .find(|it| !it.file_name().starts_with(b"libuct"));
+    let name = match user.unwrap_or(&owner).file_name() {
         [] => "the program".into(),
         name => String::from_utf8_lossy(name),
     };

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 
-//! A `struct ibv_mr` of our own making, which a stack gets in the place of libibverbs'. The real one
-//! can then be shared, or go before the stack has let go.
+//! A `struct ibv_mr` of our own making, which a stack gets in the place of libibverbs'. The real
+//! one can then be shared, or go before the stack has let go.
 
 use std::ffi::c_int;
 

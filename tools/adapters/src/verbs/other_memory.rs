@@ -17,7 +17,7 @@ use crate::core::adapter::Route;
 /// A stack also registers in these ways as it starts, before it has made its cache.
 fn check(route: Route) {
     if matches!(route, Route::Unprotected(_)) {
-        coverage::check(route);
+        coverage::check(route, None);
     }
 }
 

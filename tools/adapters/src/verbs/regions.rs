@@ -67,7 +67,7 @@ unsafe fn register(
     let range = request.start..request.start.saturating_add(request.length);
     let domain = domains::get(request.domain);
     let route = domains::route(domain);
-    coverage::check(route);
+    coverage::check(route, domain.and_then(|domain| domain.adapter));
     let (mut region, mut error) = (null_mut(), 0);
     let mut pin = || {
         region = or_missing(real(verbs));

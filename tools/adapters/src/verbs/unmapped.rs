@@ -84,7 +84,7 @@ impl Keeper {
         })
     }
 
-    /// The event of such a watch tells of one invalidation, exactly. Others' are merged and widened.
+    /// The event of such a watch tells of exactly one invalidation. Others' can be widened.
     fn watch(&self, range: Range<usize>) -> ummunotify::Result<Watch> {
         self.monitor.watch(range, Repeat::Once)
     }

@@ -12,7 +12,7 @@ mod plan;
 
 use anyhow::Result;
 use serde_json::{Map, Value};
-use ummunotify_job::settings::{LIBFABRIC_MONITOR, OWN_MONITORS_OFF, Switch};
+use ummunotify_job::settings::{LIBFABRIC_MONITOR, OWN_MONITORS_OFF, Switch, libfabric_has_kdreg2};
 
 pub use self::{
     adapters::{Adapters, PRELOAD, PROBE, answer_probe, is_preloaded},
@@ -26,8 +26,7 @@ const REPLACED: &str = "UMMUNOTIFY_REPLACED";
 
 /// The settings that turn the stacks' own monitors off, if the mode asks for that.
 pub fn monitors_off(mode: Mode, base: &Environment) -> impl Iterator<Item = Setting> + use<> {
-    // A user may choose kdreg2, which is in the kernel too, and serves providers that ours cannot.
-    let has_kdreg2 = base.text(LIBFABRIC_MONITOR) == Some("kdreg2");
+    let has_kdreg2 = libfabric_has_kdreg2(base.text(LIBFABRIC_MONITOR));
     let is_wanted = move |name: &str| !(has_kdreg2 && name.starts_with("FI_"));
     OWN_MONITORS_OFF
         .into_iter()

@@ -21,7 +21,7 @@ use std::{
 
 use ummunotify_job::{
     notices::Notice,
-    settings::LIBFABRIC_MONITOR,
+    settings::{LIBFABRIC_MONITOR, libfabric_has_kdreg2},
     stacks::{LIBFABRIC, Stack, is_separate_verbs_provider},
 };
 
@@ -123,7 +123,7 @@ impl Adapter for Libfabric {
 /// Why every provider is to keep libfabric's own monitor, if it is.
 fn why_leave_alone() -> Option<&'static str> {
     let may_keep_its_own =
-        process::falls_back_to_hooks() || OWN_MONITOR.as_deref() == Some("kdreg2");
+        process::falls_back_to_hooks() || libfabric_has_kdreg2(OWN_MONITOR.as_deref());
     may_keep_its_own.then(|| WATCHER.engage().err()).flatten()
 }
 

@@ -8,6 +8,7 @@
 mod lookups;
 
 use std::{
+    cell::Cell,
     ffi::{CStr, c_char, c_int, c_void},
     ptr::null_mut,
     sync::{
@@ -63,6 +64,10 @@ impl Adapter for OpenMpi {
         WATCHER.is_engaged()
     }
 
+    fn is_registering(&self) -> bool {
+        IS_REGISTERING.get()
+    }
+
     fn summary(&self) -> Option<Notice<'_>> {
         WATCHER.summary().or_else(|| AUDIT.summary())
     }
@@ -82,6 +87,10 @@ static IS_SERVING: AtomicBool = AtomicBool::new(false);
 /// A transfer layer makes its domain before its cache.
 static HAS_A_DOMAIN: AtomicBool = AtomicBool::new(false);
 static WHY_BENEATH: OnceLock<String> = OnceLock::new();
+
+thread_local! {
+    static IS_REGISTERING: Cell<bool> = const { Cell::new(false) };
+}
 
 const OPAL_SUCCESS: c_int = 0;
 /// The value of `opal_leave_pinned` that leaves the choice to Open MPI.
@@ -214,11 +223,13 @@ unsafe extern "C" fn register(
         true => AUDIT.expect_pin((0, registration.addr())),
         false => WATCHER.track(registration.addr(), WATCHER.watch(start..start + length)),
     }
+    IS_REGISTERING.set(true);
     // SAFETY: The context is the one that we gave, and the other arguments are Open MPI's.
     let result = unsafe {
         let original = &*original.cast::<Resources>();
         (original.register_mem)(original.reg_data, start, length, registration)
     };
+    IS_REGISTERING.set(false);
     if result != OPAL_SUCCESS {
         forget(registration);
     }

@@ -49,9 +49,11 @@ impl Adapter for Ucx {
         &UCX
     }
 
+    /// A library that uses only the lower half, UCT, does its own caching.
     fn owns(&self, callers: &[Library]) -> bool {
         let is_uct = |library: &Library| library.file_name().starts_with(b"libuct");
-        callers.first().is_some_and(is_uct)
+        let user = callers.iter().find(|library| !is_uct(library));
+        callers.first().is_some_and(is_uct) && user.is_none_or(|user| user.is_named(UCX.library))
     }
 
     fn is_bypassed_by(&self, library: &Library) -> bool {
