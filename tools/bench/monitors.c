@@ -6,7 +6,7 @@
 #define OTHERS 1000
 #define BURST 64
 
-static char *const place = ARENA + OTHERS / 2 * CELL + CELL / 2;
+static char *place;
 
 static double pair(void)
 {
@@ -46,6 +46,7 @@ static double cycle(void)
 int main(void)
 {
 	open_monitor();
+	place = gap_in(OTHERS / 2);
 	for (int i = 0; i < OTHERS; i++) {
 		must(mmap(ARENA + i * CELL, 2 * PAGE, PROT_READ | PROT_WRITE,
 			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_POPULATE, -1,
