@@ -59,8 +59,8 @@ wrong-data: ## Documentation/wrong-data.csv: wrong transfers on each MPI stack
 	tools/vm/run -- /ummunotify/tools/tests/mpi/table >wrong-data.new
 	mv wrong-data.new Documentation/wrong-data.csv
 
-test-stacks: ## Documentation/stacks.csv: jobs on other releases of the stacks; needs micromamba and pip
-	@tools/tests/mpi/matrix all
+test-stacks: ## Documentation/stacks.csv: jobs on other releases of the stacks; needs micromamba and pip; ROWS=PATTERN picks some
+	@tools/tests/mpi/matrix "$${ROWS:-all}"
 
 docs: ## The manual, in build/html
 	tools/vm/enter Documentation/make-html

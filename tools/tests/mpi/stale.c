@@ -154,6 +154,43 @@ static void send_and_free(int times)
 		printf("%ld buffers stay pinned\n", (pinned_bytes() - before) / SIZE);
 }
 
+/* Rank 0 frees a buffer that it has sent, and makes no further call. */
+static void free_and_idle(void)
+{
+	char *buffer = make_buffer(PRIVATE, SIZE).start;
+	long without;
+
+	must(transfer(SEND, buffer, 'a'));
+	if (rank)
+		return;
+	without = pinned_bytes() - SIZE;
+	must(!munmap(buffer, SIZE));
+	for (int tries = 300; tries && pinned_bytes() > without; tries--)
+		usleep(50000);
+	printf("freed memory %s\n", pinned_bytes() > without ? "STAYS PINNED" : "is unpinned");
+}
+
+static void *find_loaded(const char *library, const char *name)
+{
+	void *handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
+
+	return handle ? dlsym(handle, name) : NULL;
+}
+
+static void print_versions(void)
+{
+	uint32_t (*libfabric)(void) = find_loaded("libfabric.so.1", "fi_version");
+	const char *(*ucx)(void) = find_loaded("libucp.so.0", "ucp_get_version_string");
+
+	if (libfabric)
+		printf("loaded libfabric %u.%u\n", libfabric() >> 16, libfabric() & 0xffff);
+	if (ucx)
+		printf("loaded UCX %s\n", ucx());
+#ifdef OMPI_MAJOR_VERSION
+	printf("loaded Open MPI %s\n", (char *)dlsym(RTLD_DEFAULT, "opal_version_string"));
+#endif
+}
+
 static void try_windows(void)
 {
 	MPI_Win_create(steady, SIZE, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
@@ -162,7 +199,7 @@ static void try_windows(void)
 	MPI_Win_free(&window);
 }
 
-/* Usage: mpi-stale [reuse SENDS | free BUFFERS | messages | survey SENDS | keep SENDS] */
+/* Usage: mpi-stale [reuse SENDS | free BUFFERS | messages | survey SENDS [idle] | keep SENDS] */
 int main(int argc, char **argv)
 {
 	const char *mode = argc > 1 ? argv[1] : "";
@@ -180,7 +217,11 @@ int main(int argc, char **argv)
 			send_through(how, times);
 		start_a_request_again();
 	} else if (!strcmp(mode, "survey")) {
+		if (!rank)
+			print_versions();
 		send_one_buffer(times);
+		if (argc > 3)
+			free_and_idle();
 		send_from_the_heap();
 		try_each_replacement(SEND);
 	} else {
