@@ -103,7 +103,8 @@ test-site: ## Jobs on two nodes, by mpirun and Slurm, and the commands of Docume
 
 clean: ## Removes what was built, but not the lab's cache
 	rm -rf build tools/target ummunotify.ko *.o *.mod *.mod.c *.rmeta .*.cmd .*.o Module.symvers modules.order
-	rm -f ummunotify-probes.h .*.d src/os/portable/glue/*.o src/os/portable/glue/.*.cmd
+	rm -f ummunotify-probes.h .*.d
+	find src \( -name '*.o' -o -name '.*.cmd' -o -name '.*.d' \) -delete
 
 help: ## This list
 	@sed -n 's/^\([a-z-]*\): ## /\1\t/p' Makefile | expand -t 18
