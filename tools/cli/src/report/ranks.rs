@@ -123,7 +123,8 @@ impl Ranks {
         }
         let (audited_stack, mut totals) = (stack.unwrap_or("libfabric"), None);
         let (state, why) = match kind {
-            "overriding" | "unlogged" => return Some(()),
+            // The counts of a call site are part of the totals that follow them.
+            "overriding" | "unlogged" | "repeated" => return Some(()),
             "unneeded" => (State::Unneeded, String::new()),
             "active" => (State::Protected, stack?.into()),
             "beneath" => (
