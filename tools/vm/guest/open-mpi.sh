@@ -17,5 +17,5 @@ over_libfabric() {
 over_uct() {
 	export UCX_IB_GID_INDEX=1 UCX_IB_ASYNC_EVENTS=n UCX_UD_VERBS_ETH_DGID_CHECK=n
 	export UCX_WARN_UNUSED_ENV_VARS=n OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,uct
-	export OMPI_MCA_btl_uct_memory_domains=rxe1,rxe2 OMPI_MCA_btl_uct_transports=rc_verbs,ud_verbs
+	export OMPI_MCA_btl_uct_memory_domains=rxe0 OMPI_MCA_btl_uct_transports=rc_verbs,ud_verbs
 }
