@@ -12,7 +12,7 @@ $(call absolute,PREFIX)$(if $(LIBDIR),$(call absolute,LIBDIR))
 endif
 
 .PHONY: module prebuilt demo test test-kernels lint soak mutants boots bench bench-programs bench-backends bench-mpi wrong-data docs bindings \
-	install install-module uninstall uninstall-module dist deb rpm deb-module test-libfabric test-packages test-site test-stacks clean help
+	heap-trim install install-module uninstall uninstall-module dist deb rpm deb-module test-libfabric test-packages test-site test-stacks clean help
 
 module: ## ummunotify.ko, for the kernel tree KDIR; BACKEND=rust or portable overrides the choice
 	+@sh tools/packaging/module/kbuild "$(KDIR)" "$(MO)"
@@ -58,6 +58,10 @@ bench-mpi: ## MPI jobs without and with `ummunotify run`
 wrong-data: ## Documentation/wrong-data.csv: wrong transfers on each MPI stack
 	tools/vm/run -- /ummunotify/tools/tests/mpi/table >wrong-data.new
 	mv wrong-data.new Documentation/wrong-data.csv
+
+heap-trim: ## Documentation/heap-trim.csv: the demo's job on other releases; needs micromamba
+	tools/demo/survey >heap-trim.new
+	mv heap-trim.new Documentation/heap-trim.csv
 
 test-stacks: ## Documentation/stacks.csv: jobs on other releases of the stacks; needs micromamba and pip; ROWS=PATTERN picks some
 	@tools/tests/mpi/matrix "$${ROWS:-all}"
