@@ -135,6 +135,26 @@ fn pages_that_really_change_are_sealed_ever_more_rarely() {
 }
 
 #[test]
+fn a_freed_buffer_leaves_no_pause_for_the_next_in_its_place() {
+    let (cache, memory) = (open(), Memory::new(4));
+    let (rights, flags) = (
+        ProtFlags::READ | ProtFlags::WRITE,
+        MapFlags::SHARED | MapFlags::FIXED,
+    );
+    for reports in [1, 1, 1, 20] {
+        // SAFETY: The addresses are ours, and hold nothing.
+        unsafe { mm::mmap_anonymous(memory.0.start as _, memory.0.len(), rights, flags) }.unwrap();
+        let before = cache.statistics().misses;
+        memory.key(&cache, Access::LOCAL_WRITE);
+        for _ in 0..reports {
+            memory.report_needlessly(0..4);
+            memory.key(&cache, Access::LOCAL_WRITE);
+        }
+        assert_eq!(cache.statistics().misses - before, 2);
+    }
+}
+
+#[test]
 fn nothing_is_sealed_for_a_backend_that_may_not_pin() {
     let ((cache, ledger), arena) = (Ledger::open(Options::default()), Arena::new(1));
     for _ in 0..5 {

@@ -56,7 +56,10 @@ impl SealPolicy {
 
     /// Takes note that `causes` ended the registration of `range`, which had `watch`.
     pub fn note_loss(&mut self, range: &Range<usize>, watch: &Watch, causes: Causes) {
-        if watch.is_sealed() || watch.was_refused_a_seal() {
+        if watch.is_sealed() && !watch.was_kept() && causes.contains(Causes::UNMAPPED) {
+            // A buffer that is freed says nothing of the next one in its place.
+            self.0.remove(&range.start);
+        } else if watch.is_sealed() || watch.was_refused_a_seal() {
             let place = self.place(range);
             place.pause = match watch.was_kept() {
                 true => 0,
