@@ -221,6 +221,7 @@ fn ucx_shape<const ALIGNMENTS: usize, const MERGES: usize>() -> String {
         same_fields!(Operations<MERGES>, "ucs_rcache_ops_t", merge).repeat(MERGES),
         same_layout!(Region, "ucs_pgt_region_t", start, end),
         same_fields!(Attributes, "ucp_mem_attr_t", field_mask, address, length),
+        same_fields!(Request, "ucp_mem_map_params_t", field_mask, address, length),
         same_values!(
             UCP_MEM_ATTR_FIELD_ADDRESS,
             UCP_MEM_ATTR_FIELD_LENGTH,

@@ -9,7 +9,7 @@ use std::{collections::BTreeMap, ffi::c_int, ops::RangeInclusive, sync::Mutex};
 
 use crate::{
     core::{
-        held::{self, Mark},
+        held::{self, Holder, Mark},
         locking::lock,
         symbols::symbols,
     },
@@ -35,7 +35,7 @@ fn attach(size: usize, call: impl FnOnce() -> c_int, piece: impl FnOnce() -> Pie
     if result == MPI_SUCCESS {
         let (window, start) = piece();
         let mark = Mark::of(start, size);
-        if held::hold(mark, start..start.saturating_add(size)) {
+        if held::hold(mark, start..start.saturating_add(size), Holder::Window) {
             let replaced = lock(&PIECES).insert((window, start), mark);
             replaced.into_iter().for_each(held::let_go);
         }

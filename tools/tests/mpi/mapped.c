@@ -49,6 +49,23 @@ static void do_no_harm(char *start)
 	unmap(handle);
 }
 
+/* The same pages come back, so the registration is as good as ever. */
+static void remap_shared_memory(char *freed)
+{
+	struct buffer shared = make_buffer(SHARED_FILE, SIZE);
+	ucp_mem_h handle = map(shared.start);
+	long long before = pinned_bytes();
+
+	must(!munmap(shared.start, SIZE) && !munmap(freed, SIZE));
+	/* Unmappings are acted on in order. */
+	while (pinned_bytes() == before)
+		usleep(1000);
+	must(mmap(shared.start, SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, shared.fd,
+		  0) == shared.start);
+	must(pinned_bytes() == before - SIZE);
+	unmap(handle);
+}
+
 int main(int argc, char **argv)
 {
 	ucp_params_t wanted = { .field_mask = UCP_PARAM_FIELD_FEATURES,
@@ -63,6 +80,10 @@ int main(int argc, char **argv)
 	unmap(map(start));
 	if (!strcmp(argv[1], "harmless")) {
 		do_no_harm(start);
+		return 0;
+	}
+	if (!strcmp(argv[1], "remap")) {
+		remap_shared_memory(start);
 		return 0;
 	}
 	handle = map(start);

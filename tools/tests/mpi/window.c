@@ -77,6 +77,23 @@ static void tear_down(void)
 	}
 }
 
+/* The same from below the window, as when the heap shrinks, with a lookup before the end. */
+static void trim(void)
+{
+	char *other = memset(allocate_private(SIZE), 1, SIZE);
+
+	for (int discards = 0; discards < 2; discards++) {
+		char *heap = memset(allocate_private(2 * SIZE), 1, 2 * SIZE);
+
+		open_window("trim", heap + SIZE);
+		must(!(discards ? madvise(heap, 2 * SIZE, MADV_DONTNEED) : munmap(heap, 2 * SIZE)));
+		must(mmap(heap, SIZE, PROT_READ | PROT_WRITE,
+			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == heap);
+		MPI_Bcast(other, SIZE, MPI_BYTE, 0, MPI_COMM_WORLD);
+		MPI_Win_free(&window);
+	}
+}
+
 /* The window is not synchronised again, so it is told as it ends. */
 static void replace_before_the_end(void)
 {
@@ -98,6 +115,8 @@ static void run(const char *scenario)
 			report_needlessly(how);
 	if (!strcmp(scenario, "teardown"))
 		tear_down();
+	if (!strcmp(scenario, "trim"))
+		trim();
 	if (!strcmp(scenario, "late"))
 		replace_before_the_end();
 }

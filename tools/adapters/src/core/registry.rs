@@ -52,7 +52,7 @@ enum Standing {
     Doubted,
     /// Dead, and the stack may still find it.
     Condemned,
-    /// Dead, and out of the stack's reach.
+    /// Out of the stack's reach: dead, or not in its cache.
     Buried,
 }
 
@@ -110,16 +110,31 @@ impl<K: Copy + Ord> Registry<K> {
 
     /// Returns what was there. If the watch is dead already, its event may have come and gone.
     pub(super) fn insert(&mut self, key: K, watched: Arc<Watched>) -> Option<Arc<Watched>> {
-        let (replaced, is_valid) = (self.remove(key), watched.is_valid());
+        let replaced = self.insert_buried(key, watched);
+        self.raise(key);
+        replaced
+    }
+
+    /// The same, for a registration that the stack cannot find yet.
+    pub(super) fn insert_buried(&mut self, key: K, watched: Arc<Watched>) -> Option<Arc<Watched>> {
+        let replaced = self.remove(key);
         self.by_watch
             .extend(watched.watch.as_ref().map(|watch| (watch.id(), key)));
-        let standing = Standing::Good;
+        let standing = Standing::Buried;
         self.by_key.insert(key, Tracked { watched, standing });
-        if !is_valid {
+        replaced
+    }
+
+    /// The stack is about to be able to find the registration.
+    pub(super) fn raise(&mut self, key: K) -> Option<()> {
+        let tracked = self.by_key.get_mut(&key)?;
+        (tracked.standing == Standing::Buried).then_some(())?;
+        tracked.standing = Standing::Good;
+        if !tracked.watched.is_valid() {
             self.set(key, Standing::Condemned);
             self.unevicted.insert(key, None);
         }
-        replaced
+        Some(())
     }
 
     pub(super) fn remove(&mut self, key: K) -> Option<Arc<Watched>> {
@@ -134,6 +149,12 @@ impl<K: Copy + Ord> Registry<K> {
 
     pub(super) fn get(&self, key: K) -> Option<&Arc<Watched>> {
         self.by_key.get(&key).map(|tracked| &tracked.watched)
+    }
+
+    /// Whether the key has not passed to another registration.
+    pub(super) fn still_has(&self, dead: &Dead<K>) -> bool {
+        self.get(dead.key)
+            .is_some_and(|watched| Arc::ptr_eq(watched, &dead.watched))
     }
 
     pub(super) fn among(&self, keys: RangeInclusive<K>) -> impl Iterator<Item = &Arc<Watched>> {
@@ -197,5 +218,36 @@ impl<K: Copy + Ord> Registry<K> {
                 event,
             })
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn never_valid() -> Arc<Watched> {
+        let (range, watch) = (4096..8192, None);
+        Arc::new(Watched { range, watch })
+    }
+
+    #[test]
+    fn only_what_the_stack_can_find_shuts_the_gate() {
+        let mut registry = Registry::new();
+        registry.insert_buried(1, never_valid());
+        assert!(registry.is_in_order() && !registry.has_unevicted());
+        registry.raise(1);
+        assert!(!registry.is_in_order() && registry.has_unevicted());
+        registry.bury(1);
+        assert!(registry.is_in_order());
+    }
+
+    #[test]
+    fn an_eviction_does_not_stand_for_the_next_holder_of_its_key() {
+        let mut registry = Registry::new();
+        registry.insert(1, never_valid());
+        let dead = registry.next_to_evict().unwrap();
+        assert!(registry.still_has(&dead));
+        registry.insert(1, never_valid());
+        assert!(!registry.still_has(&dead));
     }
 }

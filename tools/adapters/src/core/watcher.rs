@@ -167,19 +167,32 @@ impl<K: Copy + Ord + Send + 'static> Watcher<K> {
         self.edit(|registry, _| registry.insert(key, watched));
     }
 
+    /// The same, for a stack that also registers outside its cache. The registration cannot shut
+    /// the gate until [`note_in_reach`](Self::note_in_reach).
+    pub(crate) fn track_out_of_reach(&self, key: K, watched: Arc<Watched>) {
+        self.edit(|registry, _| registry.insert_buried(key, watched));
+    }
+
+    /// Call this before the stack puts the registration in its cache.
+    pub(crate) fn note_in_reach(&self, key: K) {
+        self.edit(|registry, _| registry.raise(key));
+    }
+
     pub(crate) fn untrack(&self, key: K) {
         self.edit(|registry, _| registry.remove(key));
     }
 
     /// Does nothing if the key has passed to another registration since.
     pub(crate) fn forget(&self, dead: &Dead<K>) {
-        self.edit(|registry, _| {
-            let is_same = Arc::ptr_eq(registry.get(dead.key)?, &dead.watched);
-            is_same.then(|| registry.remove(dead.key))
-        });
+        self.edit(|registry, _| registry.still_has(dead).then(|| registry.remove(dead.key)));
     }
 
-    /// No lookup that starts from now on can find this registration.
+    /// The stack has dropped this from its cache. Does nothing if the key has passed on since.
+    pub(crate) fn note_evicted(&self, dead: &Dead<K>) {
+        self.edit(|registry, _| registry.still_has(dead).then(|| registry.bury(dead.key)));
+    }
+
+    /// No lookup that starts from now on can find this registration, which the caller keeps alive.
     ///
     /// A stack's own hooks can bring this about inside `free`, even one of ours. So it does not wait
     /// for the lock, and then the gate stays shut until the registration ends.

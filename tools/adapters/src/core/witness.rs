@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use ummunotify::{Causes, Event, Monitor, Repeat, Verdict, Watch};
 
-use super::{memory, pins::Pin, process};
+use super::{memory, pins::Pin};
 
 /// Beyond this many, reports are merged.
 const MOST_REPORTS: usize = 16;
@@ -86,8 +86,6 @@ impl Witness {
                 let was_unmapped = causes.contains(Causes::UNMAPPED);
                 let is_certain = match watch.compare(run.clone()) {
                     Verdict::Unmapped => continue,
-                    // Unmapped memory may have been unpinned, and its pages be back by chance.
-                    Verdict::Same if *causes == Causes::UNMAPPED && !process::is_audited() => true,
                     Verdict::Same => {
                         unchanged += run.len();
                         continue;

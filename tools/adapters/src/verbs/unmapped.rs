@@ -5,12 +5,13 @@
 //! A stack deregisters only when the program next calls it, and most cannot be made to from another
 //! thread. Nor can we tell whether a transfer is using a registration. But none can be once all of
 //! its memory has gone, and the adapter lets no lookup find it. So the stack gets a [`Loan`], and
-//! the real registration goes then.
+//! the real registration goes then. Shared pages outlive a mapping, so what the job holds for its
+//! peers stays, and so does what it has mapped again.
 //!
 //! The monitor is not the adapters', whose events are for the stacks' own threads to take.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     ffi::c_int,
     ops::Range,
     sync::{
@@ -25,7 +26,7 @@ use super::{
     loan::{Backing, Loan},
     sys::{MemoryRegion, Region},
 };
-use crate::core::{background, locking::lock, table::Table};
+use crate::core::{background, held, locking::lock, memory, table::Table};
 
 /// A fork child has its parent's here too.
 static KEEPERS: Table<Keeper> = Table::new();
@@ -93,18 +94,23 @@ impl Keeper {
         let mut events = Vec::new();
         // What could not be read stays pending.
         let _ = self.monitor.drain(&mut events);
-        events.iter().for_each(|event| _ = self.act_on(event));
+        let held = held::starts();
+        events
+            .iter()
+            .for_each(|event| _ = self.act_on(event, &held));
     }
 
     /// It deregisters under the lock, so that a loan is not given back with that half done.
-    fn act_on(&self, event: &Event) -> Option<()> {
+    fn act_on(&self, event: &Event, held: &BTreeSet<usize>) -> Option<()> {
         let mut pins = lock(&self.pins);
         let number = *pins.by_watch.get(&event.id)?;
         let mut region = pins.remove(number)?.region;
         let range = region.fields().range();
         let is_gone = event.causes == Causes::UNMAPPED
             && event.hint.start <= range.start
-            && range.end <= event.hint.end;
+            && range.end <= event.hint.end
+            && held.range(range.clone()).next().is_none()
+            && (!memory::is_mapped(range.start) || memory::is_anonymous(range.start));
         if is_gone {
             (region, _) = region.deregister().err()?;
         }

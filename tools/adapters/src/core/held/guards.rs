@@ -7,13 +7,13 @@ use std::{
     ops::Range,
 };
 
-use ummunotify::Monitor;
+use ummunotify::{Causes, Monitor, Repeat, Watch};
 use ummunotify_job::notices::Notice;
 
 use super::counts::Mark;
 use crate::core::{
     memory,
-    pins::Pin,
+    pins::{self, Pin},
     process, voice,
     witness::{Finding, Witness},
 };
@@ -26,15 +26,31 @@ const MOST_NOTICES: u32 = 10;
 pub(super) struct Guard {
     range: Range<usize>,
     witness: Witness,
-    /// The page below was mapped when the guard was made.
-    pub(super) had_neighbour: bool,
+    /// A window's watch on the page below, which shows where an invalidation began.
+    below: Option<Watch>,
+    /// What the page below has suffered together with the range.
+    shared_causes: Option<Causes>,
     pub(super) is_told: bool,
+}
+
+impl Guard {
+    /// Whether `cause` has left the page below alone. Only a window's guard can tell.
+    pub(super) fn spared_the_page_below(&self, cause: Causes) -> bool {
+        self.below.is_some() && !self.shared_causes.is_some_and(|it| it.contains(cause))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Holder {
+    Window,
+    Handle,
 }
 
 #[derive(Default)]
 pub(super) struct Guards {
     pub(super) by_mark: BTreeMap<Mark, Guard>,
     by_watch: BTreeMap<u64, Mark>,
+    by_watch_below: BTreeMap<u64, Mark>,
     /// Held, and reported.
     pub(super) doubted: BTreeSet<Mark>,
     /// How many guards were left when the idle ones were last dropped.
@@ -53,16 +69,23 @@ impl Guards {
         let mut events = Vec::new();
         // What could not be read stays pending, and so keeps the gate shut.
         let _ = monitor.has_events().then(|| monitor.drain(&mut events));
-        for event in events {
+        for event in &events {
             let Some(&mark) = self.by_watch.get(&event.id) else {
                 continue;
             };
             mark.set_fresh(false);
             self.by_mark
                 .entry(mark)
-                .and_modify(|it| it.witness.note(&event));
+                .and_modify(|it| it.witness.note(event));
             self.doubted.insert(mark);
             self.drop_if_idle(mark);
+        }
+        for event in &events {
+            let mark = self.by_watch_below.get(&event.id);
+            let guard = mark.and_then(|mark| self.by_mark.get_mut(mark));
+            if let Some(guard) = guard.filter(|guard| guard.witness.has_reports()) {
+                *guard.shared_causes.get_or_insert(event.causes) |= event.causes;
+            }
         }
     }
 
@@ -76,6 +99,17 @@ impl Guards {
         self.doubted.remove(&mark);
         if let Some(guard) = self.by_mark.remove(&mark) {
             self.by_watch.remove(&guard.witness.id());
+            guard.below.map(|it| self.by_watch_below.remove(&it.id()));
+        }
+    }
+
+    /// Drops the guards, held or not, whose memory is no longer pinned.
+    pub(super) fn drop_unpinned(&mut self) {
+        let is_unpinned = |(_, guard): &(&Mark, &Guard)| pins::covering(&guard.range).is_none();
+        let unpinned = self.by_mark.iter().filter(is_unpinned);
+        for mark in unpinned.map(|(mark, _)| *mark).collect::<Vec<_>>() {
+            while mark.let_go(true) {}
+            self.drop_if_idle(mark);
         }
     }
 
@@ -85,6 +119,7 @@ impl Guards {
         mark: Mark,
         range: Range<usize>,
         pin: &Pin,
+        holder: Holder,
     ) -> Option<()> {
         if self.by_mark.len() >= MOST_GUARDS.max(2 * self.survivors) {
             let all: Vec<_> = self.by_mark.keys().copied().collect();
@@ -92,15 +127,23 @@ impl Guards {
             self.survivors = self.by_mark.len();
         }
         let pages = memory::pages_of(&range);
-        let had_neighbour = memory::is_mapped(pages.start.wrapping_sub(1));
+        let watch_below = || {
+            monitor
+                .watch(pages.start.checked_sub(1)?..pages.start, Repeat::Always)
+                .ok()
+        };
+        let below = (holder == Holder::Window).then(watch_below).flatten();
         let witness = Witness::new(monitor, &Pin { pages, ..*pin }).ok()?;
         mark.enter().then_some(())?;
         self.remove(mark);
         self.by_watch.insert(witness.id(), mark);
+        self.by_watch_below
+            .extend(below.as_ref().map(|watch| (watch.id(), mark)));
         let guard = Guard {
             range,
             witness,
-            had_neighbour,
+            below,
+            shared_causes: None,
             is_told: false,
         };
         self.by_mark.insert(mark, guard);
@@ -121,6 +164,7 @@ impl Guards {
         let finding = finding.filter(|finding| finding.is_certain);
         guard.is_told = finding.is_some();
         if guard.is_told || !guard.witness.has_reports() {
+            guard.shared_causes.take_if(|_| !guard.is_told);
             mark.set_fresh(!guard.is_told);
             self.doubted.remove(&mark);
         }
@@ -143,6 +187,11 @@ impl Guards {
         for mark in self.doubted.clone() {
             self.review(mark, Moment::Other);
         }
+    }
+
+    pub(super) fn held_starts(&self) -> BTreeSet<usize> {
+        let held = self.by_mark.iter().filter(|(mark, _)| mark.is_held());
+        held.map(|(_, guard)| guard.range.start).collect()
     }
 
     pub(super) fn containing(&self, page: usize) -> Option<(Mark, &Guard)> {

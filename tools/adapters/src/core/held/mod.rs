@@ -14,18 +14,18 @@ mod guards;
 
 use std::{
     cell::Cell,
+    collections::BTreeSet,
     ops::Range,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-use ummunotify::{Gate, Monitor};
+use ummunotify::{Causes, Gate, Monitor};
 
-pub(crate) use self::counts::Mark;
 use self::guards::{Guards, Moment};
+pub(crate) use self::{counts::Mark, guards::Holder};
 use super::{
     background,
     locking::lock,
-    memory,
     per_process::{Monitored, PerProcess},
     pins,
 };
@@ -57,7 +57,7 @@ pub(crate) fn hold_again(mark: Mark) -> bool {
 
 /// The stack has just registered `range`, and keeps it so until [`let_go`]. Says whether it has a
 /// guard, which memory that is not pinned does not need.
-pub(crate) fn hold(mark: Mark, range: Range<usize>) -> bool {
+pub(crate) fn hold(mark: Mark, range: Range<usize>, holder: Holder) -> bool {
     let is_wanted = !range.is_empty() && !IS_ON_BEHALF.get();
     let Some(pin) = is_wanted.then(|| pins::covering(&range)).flatten() else {
         return false;
@@ -69,7 +69,8 @@ pub(crate) fn hold(mark: Mark, range: Range<usize>) -> bool {
     let guarded = up_to_date(|guards, monitor| {
         // An earlier hold may still have other pages.
         guards.review(mark, Moment::BeforeUse);
-        mark.hold_again() || guards.add(monitor, mark, range, &pin).is_some() && mark.hold_again()
+        mark.hold_again()
+            || guards.add(monitor, mark, range, &pin, holder).is_some() && mark.hold_again()
     });
     guarded == Some(true)
 }
@@ -126,8 +127,17 @@ pub(crate) fn is_replaced(page: usize) -> bool {
     is_told.flatten() == Some(true)
 }
 
-/// Whether the page is held, and has lost the mapping below it too.
-pub(crate) fn has_lost_its_neighbour(page: usize) -> bool {
-    let had_one = up_to_date(|guards, _| Some(guards.containing(page)?.1.had_neighbour));
-    had_one.flatten() == Some(true) && !memory::is_mapped(page.wrapping_sub(1))
+/// Whether `cause` is known to have begun at the page, and not below. `None` unless it is held.
+pub(crate) fn began_at(page: usize, cause: Causes) -> Option<bool> {
+    up_to_date(|guards, _| Some(guards.containing(page)?.1.spared_the_page_below(cause)))?
+}
+
+/// Where each range that is held starts.
+pub(crate) fn starts() -> BTreeSet<usize> {
+    up_to_date(|guards, _| guards.held_starts()).unwrap_or_default()
+}
+
+/// The stack has ended registrations without telling which.
+pub(crate) fn let_go_of_unpinned() {
+    up_to_date(|guards, _| guards.drop_unpinned());
 }

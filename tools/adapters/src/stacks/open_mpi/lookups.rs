@@ -20,12 +20,14 @@ const OPAL_ERROR: c_int = -1;
 const TAKEN: c_int = 1;
 
 type Visit = unsafe extern "C" fn(Registration, *mut c_void) -> c_int;
+type Insert = unsafe extern "C" fn(*mut c_void, Registration, usize) -> c_int;
 
 symbols! { unsafe {
     ITERATE: unsafe extern "C" fn(*mut c_void, usize, usize, bool, Visit, *mut c_void) -> c_int =
         "libopen-pal", c"mca_rcache_base_vma_iterate";
     FIND: unsafe extern "C" fn(*mut c_void, usize, usize, *mut Registration) -> c_int =
         "libopen-pal", c"mca_rcache_base_vma_find";
+    INSERT: Insert = "libopen-pal", c"mca_rcache_base_vma_insert";
     RELEASE: unsafe extern "C" fn(usize, usize, *mut c_void, bool) =
         "libopen-pal", c"mca_rcache_base_mem_cb";
 }}
@@ -48,6 +50,7 @@ thread_local! {
 pub(super) fn prepare() {
     ITERATE.get();
     FIND.get();
+    INSERT.get();
     RELEASE.get();
 }
 
@@ -71,42 +74,49 @@ fn release_only(target: usize, address: usize) -> Option<Eviction> {
 }
 
 /// Makes the cache search its tree, for an address that nothing registers, and sees who answers.
+/// Inserting is in the same file as searching, so it is bound alike if it is exported.
 pub(super) fn are_seen() -> bool {
-    release_only(0, 1).is_some_and(|eviction| eviction.has_searched)
+    INSERT.get().is_some() && release_only(0, 1).is_some_and(|eviction| eviction.has_searched)
 }
 
-/// Bases are aligned, so an odd address is never one.
-fn evict(registration: usize, address: usize) {
-    let answer = release_only(registration, address | 1).and_then(|it| it.answer);
-    if answer == Some(OPAL_SUCCESS) {
-        WATCHER.note_out_of_reach(registration);
-    }
+/// Says whether the cache had the registration. Bases are aligned, so an odd address is never one.
+fn evict(registration: usize, address: usize) -> bool {
+    release_only(registration, address | 1).and_then(|it| it.answer) == Some(OPAL_SUCCESS)
 }
 
 /// Open MPI's own hooks end a process that unmaps or discards memory from the base of a registration
-/// in use. This does the same, as soon as it can tell.
+/// in use. This does the same, as soon as it can tell, unless the job might have been right.
 fn end_as_alone(dead: &Dead<usize>) -> Option<()> {
-    let base = dead.watched.range.start;
-    let event = dead.event.as_ref().filter(|it| it.hint.start == base)?;
-    let answer = release_only(dead.key, base)?.answer;
+    let range = &dead.watched.range;
+    let event = dead.event.as_ref()?;
+    (event.hint.start == range.start).then_some(())?;
+    let answer = release_only(dead.key, range.start)?.answer;
     (answer == Some(OPAL_ERROR)).then_some(())?;
-    let is_told = held::is_replaced(base);
-    match event.causes.contains(Causes::UNMAPPED) {
-        true => !held::has_lost_its_neighbour(base),
-        false => is_told && memory::is_anonymous(base),
-    }
-    .then_some(())?;
-    if !is_told {
+    let was_unmapped = event.causes.contains(Causes::UNMAPPED);
+    let cause = match was_unmapped {
+        true => Causes::UNMAPPED,
+        false => Causes::CLEARED,
+    };
+    let is_fatal = match held::began_at(range.start, cause) {
+        Some(false) => return None,
+        Some(true) if held::is_replaced(range.start) => {
+            (was_unmapped || memory::is_anonymous(range.start)).then(|| release(range.start));
+            return Some(());
+        }
+        Some(true) => was_unmapped,
+        // A transfer may be using only the part that is left.
+        None => event.causes == Causes::UNMAPPED && event.hint == *range,
+    };
+    is_fatal.then(|| {
         voice::fall_short(&Notice::InUse(event.hint.clone(), event.causes));
-    }
-    release(base);
-    Some(())
+        release(range.start);
+    })
 }
 
 pub(super) fn sweep() {
     WATCHER.sweep(|dead| {
         end_as_alone(&dead);
-        evict(dead.key, dead.middle());
+        evict(dead.key, dead.middle()).then(|| WATCHER.note_evicted(&dead));
     });
 }
 
@@ -189,8 +199,21 @@ unsafe extern "C" fn checked_iterate(
         false => show(registration),
     });
     // One that died before it was in the tree, or that is a parent's, would otherwise stay for good.
-    met_dead.inspect(|registration| evict(*registration, start));
+    met_dead.map(|registration| evict(registration, start));
     result
+}
+
+/// What bypasses the cache, such as a pool of fragments, never comes here.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn mca_rcache_base_vma_insert(
+    tree: *mut c_void,
+    registration: Registration,
+    limit: usize,
+) -> c_int {
+    WATCHER.note_in_reach(registration.addr());
+    // SAFETY: These are our caller's arguments.
+    let insert = |real: Insert| unsafe { real(tree, registration, limit) };
+    INSERT.get().map_or(OPAL_ERROR, insert)
 }
 
 #[unsafe(no_mangle)]

@@ -221,7 +221,9 @@ unsafe extern "C" fn register(
 ) -> c_int {
     match process::is_audited() {
         true => AUDIT.expect_pin((0, registration.addr())),
-        false => WATCHER.track(registration.addr(), WATCHER.watch(start..start + length)),
+        false => {
+            WATCHER.track_out_of_reach(registration.addr(), WATCHER.watch(start..start + length));
+        }
     }
     IS_REGISTERING.set(true);
     // SAFETY: The context is the one that we gave, and the other arguments are Open MPI's.

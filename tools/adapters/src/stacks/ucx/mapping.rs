@@ -10,8 +10,9 @@ use std::{
 use super::layout::{Status, UCS_ERR_UNSUPPORTED, UCS_OK};
 use crate::core::{
     copies::Copies,
-    held::{self, Mark},
+    held::{self, Holder, Mark},
     library::Library,
+    memory::page_size,
     symbols::symbol,
     table::Table,
 };
@@ -33,9 +34,17 @@ pub(crate) struct Attributes {
     pub(crate) mem_type: c_int,
 }
 
+/// The start of `ucp_mem_map_params_t`.
+#[repr(C)]
+pub(crate) struct Request {
+    pub(crate) field_mask: u64,
+    pub(crate) address: usize,
+    pub(crate) length: usize,
+}
+
 /// One copy of libucp.
 struct Ucp {
-    map: unsafe extern "C" fn(Context, *const c_void, *mut Handle) -> Status,
+    map: unsafe extern "C" fn(Context, *const Request, *mut Handle) -> Status,
     unmap: unsafe extern "C" fn(Context, Handle) -> Status,
     query: unsafe extern "C" fn(Handle, *mut Attributes) -> Status,
     cleanup: unsafe extern "C" fn(Context),
@@ -87,17 +96,25 @@ impl Ucp {
         (status == UCS_OK && is_told).then_some(range)
     }
 
+    /// Some releases give the cached region as the handle. If that has grown beyond the request,
+    /// the program is free to replace the rest, so it gets no guard.
+    ///
     /// # Safety
     ///
     /// The handle is live.
     #[cold]
     #[inline(never)]
-    unsafe fn hold(&self, handle: Handle) {
+    unsafe fn hold(&self, handle: Handle, request: &Request) -> Option<bool> {
         // SAFETY: The caller vouches for it.
-        unsafe {
-            self.range_of(handle)
-                .map(|range| held::hold(mark_of(handle), range))
-        };
+        let (range, mark) = unsafe { (self.range_of(handle)?, mark_of(handle)) };
+        let start = Some(request.address).filter(|start| range.contains(start));
+        let end = start.unwrap_or(range.start).saturating_add(request.length);
+        let spare = [
+            start.map_or(0, |it| it - range.start),
+            range.end.saturating_sub(end),
+        ];
+        let fits = spare.iter().all(|bytes| *bytes < page_size());
+        fits.then(|| held::hold(mark, range, Holder::Handle))
     }
 }
 
@@ -119,17 +136,23 @@ pub(super) fn prepare() {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ucp_mem_map(
     context: Context,
-    parameters: *const c_void,
+    request: *const Request,
     handle: *mut Handle,
 ) -> Status {
     let Some(ucp) = Ucp::of_context(context) else {
         return UCS_ERR_UNSUPPORTED;
     };
-    // SAFETY: These are our caller's arguments, and a success stores a live handle.
+    // SAFETY: These are our caller's arguments. A success has read the request, and stores a live
+    // handle.
     unsafe {
-        let status = (ucp.map)(context, parameters, handle);
-        if status == UCS_OK && !held::hold_again(mark_of(*handle)) {
-            ucp.hold(*handle);
+        let status = (ucp.map)(context, request, handle);
+        if status == UCS_OK {
+            let [first, second] = **handle;
+            let length = (*request).length;
+            let is_exact = second.wrapping_sub(first) == length || second == length;
+            if !(is_exact && held::hold_again(Mark::of(first, second))) {
+                ucp.hold(*handle, &*request);
+            }
         }
         status
     }
@@ -155,5 +178,6 @@ unsafe extern "C" fn ucp_cleanup(context: Context) {
         CONTEXTS.remove(context.addr());
         // SAFETY: This is our caller's argument.
         unsafe { (ucp.cleanup)(context) };
+        held::let_go_of_unpinned();
     }
 }
