@@ -55,10 +55,10 @@ unsafe extern "C" fn mlx5dv_reg_dmabuf_mr(
 ) -> *mut MemoryRegion {
     check(domains::route(domains::get(domain)));
     let real = LIBMLX5.of_caller().and_then(|mlx5| mlx5.reg_dmabuf_mr);
-    // SAFETY: These are our caller's arguments.
-    or_missing(
-        real.map(|real| unsafe { real(domain, offset, length, iova, file, access, mlx5_access) }),
-    )
+    or_missing(real.map(|real| {
+        // SAFETY: These are our caller's arguments.
+        unsafe { real(domain, offset, length, iova, file, access, mlx5_access) }
+    }))
 }
 
 #[unsafe(no_mangle)]
