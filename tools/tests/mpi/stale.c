@@ -125,6 +125,13 @@ static void start_a_request_again(void)
 	MPI_Request_free(&request);
 }
 
+static void keep_buffers(int times)
+{
+	for (const struct needless *how = needless_reports; how->name; how++)
+		send_through(how, times);
+	start_a_request_again();
+}
+
 static void send_one_buffer(int times)
 {
 	pins.covering = steady;
@@ -199,7 +206,7 @@ static void try_windows(void)
 	MPI_Win_free(&window);
 }
 
-/* Usage: mpi-stale [reuse SENDS | free BUFFERS | messages | survey SENDS [idle] | keep SENDS] */
+/* Usage: mpi-stale [reuse SENDS | free BUFFERS | messages | survey SENDS [all] | keep SENDS] */
 int main(int argc, char **argv)
 {
 	const char *mode = argc > 1 ? argv[1] : "";
@@ -213,15 +220,16 @@ int main(int argc, char **argv)
 	} else if (!strcmp(mode, "free")) {
 		send_and_free(times);
 	} else if (!strcmp(mode, "keep")) {
-		for (const struct needless *how = needless_reports; how->name; how++)
-			send_through(how, times);
-		start_a_request_again();
+		keep_buffers(times);
 	} else if (!strcmp(mode, "survey")) {
 		if (!rank)
 			print_versions();
 		send_one_buffer(times);
-		if (argc > 3)
+		/* A stack by itself need not pass these. */
+		if (argc > 3) {
 			free_and_idle();
+			keep_buffers(5);
+		}
 		send_from_the_heap();
 		try_each_replacement(SEND);
 	} else {
