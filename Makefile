@@ -11,7 +11,7 @@ absolute = $(if $(filter /%,$(firstword $($1))),,$(error $1 must be an absolute 
 $(call absolute,PREFIX)$(if $(LIBDIR),$(call absolute,LIBDIR))
 endif
 
-.PHONY: module prebuilt demo test test-kernels lint soak mutants boots bench bench-programs bench-backends bench-mpi wrong-data docs bindings \
+.PHONY: module prebuilt demo test test-debug test-kernels lint soak mutants boots bench bench-programs bench-backends bench-mpi wrong-data docs bindings \
 	heap-trim install install-module uninstall uninstall-module dist deb rpm deb-module test-libfabric test-packages test-site test-stacks clean help
 
 module: ## ummunotify.ko, for the kernel tree KDIR; BACKEND=rust or portable overrides the choice
@@ -23,8 +23,11 @@ prebuilt: ## The Rust code, compiled ahead of time, so that the portable back en
 demo: ## An MPI job that delivers wrong data, and its cure, on soft-RoCE in QEMU
 	@tools/vm/run --only job -- /ummunotify/tools/demo/job
 
-test: ## The linters and all tests; SUITES="..." picks some
+test: ## The linters and the tests of CI; SUITES="..." picks some
 	@tools/tests/run $(SUITES)
+
+test-debug: ## The kselftests under KASAN, lockdep and kmemleak
+	@tools/tests/run debug
 
 test-kernels: ## Each kernel, architecture and back end, into Documentation/kernels.csv; ROWS="..." picks some
 	@tools/tests/kernels/run $(ROWS)
