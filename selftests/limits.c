@@ -130,6 +130,23 @@ TEST_F(module, limits_the_pages_of_a_user)
 	EXPECT_EQ(0, ioctl(fd, UMMUNOTIFY_SETUP, &setup));
 }
 
+TEST_F(module, seals_leave_pages_for_watches)
+{
+	char *page = map_pages(1);
+	struct client client, other;
+	__u64 cookie = 0;
+
+	reload_module("max_user_pages=40");
+	open_ring(&client, 4);
+	do
+		add_watch(&client, page, PAGE, ++cookie, 0);
+	while (!seal(&client, cookie, 0));
+	/* The ring has four of the 30 pages that seals may fill, and the status words have one. */
+	EXPECT_EQ(25, fdinfo(&client, "seals"));
+	open_ring(&other, 4);
+	EXPECT_EQ(0, watch_batch(&other, page_entries(NULL, PAGE, 1), PAGE / 2, NULL));
+}
+
 TEST_F_TIMEOUT(module, charges_the_cgroup_and_gives_it_back, 600)
 {
 	/* Each CPU charges up to 64 pages ahead. */

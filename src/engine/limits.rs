@@ -38,7 +38,17 @@ impl Quota {
     /// Takes `amount` for what `allocate` makes. Fails with `ENOSPC` if too little is left.
     #[inline]
     pub(super) fn pay<T>(&self, amount: usize, allocate: impl FnOnce() -> Result<T>) -> Result<T> {
-        let (limit, mut held) = (admin::limit(self.resource), self.held.load());
+        self.pay_within(admin::limit(self.resource), amount, allocate)
+    }
+
+    #[inline]
+    fn pay_within<T>(
+        &self,
+        limit: u64,
+        amount: usize,
+        allocate: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let mut held = self.held.load();
         while let Some(more) = held
             .checked_add(amount as u64)
             .filter(|more| *more <= limit)
@@ -92,6 +102,16 @@ impl PageCharge {
         let allocation = self.quotas.pages.pay(pages, allocate)?;
         self.pages.fetch_add(pages as u64);
         Ok(allocation)
+    }
+
+    /// Adds `pages` for what a user can do without. That may not take the last quarter of the
+    /// quota, which is left for rings and status words.
+    pub(super) fn pay_for_extras(&self, pages: usize) -> Result {
+        let limit = admin::limit(Resource::Pages);
+        let quota = &self.quotas.pages;
+        quota.pay_within(limit - limit / 4, pages, || Ok(()))?;
+        self.pages.fetch_add(pages as u64);
+        Ok(())
     }
 
     pub(super) fn pages(&self) -> usize {

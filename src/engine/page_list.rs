@@ -44,7 +44,7 @@ impl PageList {
         // That allows for a range that is not aligned, and for the seal itself.
         let pieces = (span.end - span.start) / PAGE / PIECE_PAGES as u64 + 3;
         let pages = (pieces * PIECE_BYTES).div_ceil(PAGE);
-        list.charge.pay(pages as usize, || Ok(()))?;
+        list.charge.pay_for_extras(pages as usize)?;
         for part in parts(span, span) {
             let mut piece = Loose::new(part.key, [PageId::default(); PIECE_PAGES], Payer::Cgroup)?;
             let ids = piece.value().get_mut(..part.count).ok_or(EINVAL)?;
