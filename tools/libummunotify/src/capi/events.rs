@@ -99,11 +99,11 @@ pub unsafe extern "C" fn ummunotify_monitor_read(
                 if events.is_empty() {
                     return if *count == 0 { drained } else { Ok(()) };
                 }
-                let ranges = lock(&monitor.ranges.0);
-                let watched = |event: Event| Some((ranges.get(&event.id)?, event));
-                for (known, event) in events.drain(..).filter_map(watched).take(room) {
+                let ranges = lock(&monitor.ranges);
+                let watched = |event: Event| Some((ranges.get(event.id)?, event));
+                for ((range, known), event) in events.drain(..).filter_map(watched).take(room) {
                     let invalidation = ummunotify_invalidation {
-                        range: known.range,
+                        range,
                         context: known.context,
                         start: event.hint.start as *mut c_void,
                         length: event.hint.len(),

@@ -12,5 +12,6 @@ mod backend;
 mod cache;
 mod events;
 mod monitor;
+mod ranges;
 mod seals;
 mod status;

@@ -3,7 +3,6 @@
 //! The monitor and its ranges.
 
 use std::{
-    collections::HashMap,
     ffi::{c_int, c_void},
     mem::MaybeUninit,
     ops::Range,
@@ -13,9 +12,10 @@ use std::{
     sync::{Arc, MutexGuard},
 };
 
-use foldhash::fast::FixedState;
-
-use super::status::{given, guarded};
+use super::{
+    ranges::Ranges,
+    status::{given, guarded},
+};
 use crate::{
     error::{Error, Result},
     monitor::{Event, Listener, Monitor, Repeat, Watch},
@@ -28,31 +28,17 @@ pub const UMMUNOTIFY_RANGE_REPEAT: u32 = 1;
 /// For runtimes that keep a cache of their own. Any thread may use it.
 pub struct ummunotify_monitor {
     pub(super) monitor: Monitor,
-    pub(super) ranges: Arc<Ranges>,
+    pub(super) ranges: Arc<Mutex<Ranges>>,
     pub(super) listener: Mutex<Option<Listener>>,
     /// Empty, and kept for its capacity.
     pub(super) spare: Mutex<Vec<Event>>,
 }
 
-type ById = HashMap<u64, Known, FixedState>;
-
-/// The ranges that are being watched.
-pub(super) struct Ranges(pub(super) Mutex<ById>);
-
-/// What C knows a watch by.
-pub(super) struct Known {
-    pub(super) range: *mut ummunotify_range,
-    pub(super) context: *mut c_void,
-}
-
-// SAFETY: The pointers are only handed back to C.
-unsafe impl Send for Known {}
-
 /// A watched range.
 pub struct ummunotify_range {
     pub(super) watch: Watch,
-    context: *mut c_void,
-    ranges: Arc<Ranges>,
+    pub(super) context: *mut c_void,
+    ranges: Arc<Mutex<Ranges>>,
 }
 
 /// A range to watch.
@@ -79,7 +65,7 @@ impl ummunotify_monitor {
     /// The lock is taken before the watches are made, so that a reader who meets a new watch's
     /// event finds its range.
     #[inline]
-    fn prepare(&self, flags: u32) -> Result<(Repeat, MutexGuard<'_, ById>)> {
+    fn prepare(&self, flags: u32) -> Result<(Repeat, MutexGuard<'_, Ranges>)> {
         let repeat = match flags {
             0 => Repeat::Once,
             UMMUNOTIFY_RANGE_REPEAT => Repeat::Always,
@@ -88,19 +74,16 @@ impl ummunotify_monitor {
         if self.monitor.is_inherited() {
             return Err(Error::Forked);
         }
-        Ok((repeat, lock(&self.ranges.0)))
+        Ok((repeat, lock(&self.ranges)))
     }
 
     #[inline]
-    fn keep(&self, ranges: &mut ById, watch: Watch, context: *mut c_void) -> *mut ummunotify_range {
-        let id = watch.id();
-        let range = Box::into_raw(Box::new(ummunotify_range {
+    fn range(&self, watch: Watch, context: *mut c_void) -> ummunotify_range {
+        ummunotify_range {
             watch,
             context,
             ranges: Arc::clone(&self.ranges),
-        }));
-        ranges.insert(id, Known { range, context });
-        range
+        }
     }
 }
 
@@ -110,12 +93,14 @@ impl ummunotify_monitor {
 ///
 /// `range` came from a call that watches, and the caller gives it up.
 #[inline]
-unsafe fn take_watch(range: NonNull<ummunotify_range>) -> Watch {
-    // SAFETY: `ummunotify_monitor::keep` made this box.
-    let range = unsafe { Box::from_raw(range.as_ptr()) };
-    // A fork child must take no lock.
+unsafe fn take_watch(room: NonNull<ummunotify_range>) -> Watch {
+    // SAFETY: The caller gives the range up, so its room is not read again. Until the room is
+    // vacated, other threads may look at what was in it, which is still live.
+    let range = unsafe { room.read() };
+    // A fork child must take no lock, so it leaves the room as it is.
     if !range.watch.monitor().is_inherited() {
-        lock(&range.ranges.0).remove(&range.watch.id());
+        // SAFETY: These are the range's own room and table.
+        unsafe { lock(&range.ranges).vacate(range.watch.id(), room) };
     }
     range.watch
 }
@@ -137,7 +122,7 @@ pub unsafe extern "C" fn ummunotify_monitor_open(
         let result = given(monitor)?.write(null_mut());
         *result = Box::into_raw(Box::new(ummunotify_monitor {
             monitor: Monitor::open()?,
-            ranges: Arc::new(Ranges(Mutex::default())),
+            ranges: Arc::default(),
             listener: Mutex::default(),
             spare: Mutex::default(),
         }));
@@ -153,8 +138,7 @@ pub unsafe extern "C" fn ummunotify_monitor_close(monitor: *mut ummunotify_monit
         // SAFETY: The monitor is live. Its thread may be using it, so the reference is shared.
         let closing = given(unsafe { monitor.as_ref() })?;
         // In a fork child, another thread may have been changing it at the fork.
-        let is_busy =
-            || closing.listener.try_lock().is_err() || closing.ranges.0.try_lock().is_err();
+        let is_busy = || closing.listener.try_lock().is_err() || closing.ranges.try_lock().is_err();
         if closing.monitor.is_inherited() && is_busy() {
             return Ok(());
         }
@@ -195,7 +179,7 @@ pub unsafe extern "C" fn ummunotify_monitor_watch(
         let (monitor, span) = (given(monitor)?, request.span()?);
         let (repeat, mut known) = monitor.prepare(flags)?;
         let watch = monitor.monitor.watch(span, repeat)?;
-        range.write(monitor.keep(&mut known, watch, null_mut()));
+        range.write(known.insert(monitor.range(watch, null_mut())));
         Ok(())
     })
 }
@@ -223,7 +207,7 @@ pub unsafe extern "C" fn ummunotify_monitor_watch_all(
         let (repeat, mut known) = monitor.prepare(flags)?;
         let watches = monitor.monitor.watch_all(spans, repeat)?;
         for ((watch, request), range) in watches.into_iter().zip(requests).zip(ranges) {
-            range.write(monitor.keep(&mut known, watch, request.context));
+            range.write(known.insert(monitor.range(watch, request.context)));
         }
         Ok(())
     })

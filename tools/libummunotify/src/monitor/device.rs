@@ -116,6 +116,17 @@ impl Device {
         self.descriptor.checked()
     }
 
+    /// Like [`Self::fd`], without its `fstat`. A call that adds or removes watches is its own check,
+    /// since no other driver has its command, and no other file of the device has its cookies.
+    #[inline]
+    pub(super) fn fd_for_watches(&self) -> Result<BorrowedFd<'_>> {
+        self.mappings().ok_or(Error::Forked)?;
+        match self.descriptor.is_known_lost() {
+            true => Err(self.descriptor.lose()),
+            false => Ok(self.descriptor.unchecked()),
+        }
+    }
+
     /// Like [`Self::fd`], but also tells this file from another of the device. At the module's
     /// limits it cannot, and trusts the descriptor, since reading and closing free watches.
     pub(super) fn proven_fd(&self) -> Result<BorrowedFd<'_>> {
@@ -154,7 +165,7 @@ impl Device {
 
     /// Adds all the watches, or none.
     pub(super) fn watch(&self, entries: &mut [ummunotify_watch]) -> Result<()> {
-        let fd = self.fd()?;
+        let fd = self.fd_for_watches()?;
         let Added {
             done,
             seen,
@@ -204,7 +215,7 @@ impl Device {
 
     pub(super) fn unwatch(&self, cookies: &mut [u64]) {
         // A fork child has nothing to remove. After a close, the watches go with the mappings.
-        if let Ok(fd) = self.fd() {
+        if let Ok(fd) = self.fd_for_watches() {
             remove(fd, cookies);
         }
     }

@@ -29,4 +29,6 @@ pub use self::{
     watcher::{Limits, Monitor, Repeat},
 };
 // For `consume` and `latch`, which the model check gives loom's atomics instead.
+#[cfg(feature = "capi")]
+pub(crate) use self::spare::lineage;
 use crate::sync::atomic;

@@ -17,6 +17,13 @@ use crate::uapi::*;
 /// A watch's successor has the next id, so new ids are this far apart.
 pub(super) const GENERATIONS: u64 = 1 << 12;
 
+/// What a watch shares with its successors, and with no other watch.
+#[cfg(feature = "capi")]
+#[inline]
+pub(crate) fn lineage(id: u64) -> u64 {
+    id / GENERATIONS
+}
+
 impl Device {
     #[inline]
     fn spare(&self) -> Option<&AtomicU64> {
@@ -49,9 +56,6 @@ impl Device {
     }
 
     /// Turns the spare, if there is one, into the watch that `entry` asks for.
-    ///
-    /// The call is its own check of the descriptor, which spares an `fstat`. No other driver has
-    /// this command, and no other file of the device has this cookie.
     #[inline]
     pub(super) fn reuse_spare(&self, entry: &mut ummunotify_watch) -> bool {
         let Some(cookie) = self.take_spare() else {
@@ -65,8 +69,7 @@ impl Device {
             end: entry.end,
             ..Default::default()
         };
-        if !self.descriptor.is_known_lost() {
-            let fd = self.descriptor.unchecked();
+        if let Ok(fd) = self.fd_for_watches() {
             // SAFETY: This is the argument that the command takes.
             let _ = unsafe { ioctl(fd, UMMUNOTIFY_REWATCH, &mut call, "add a watch") };
         }
