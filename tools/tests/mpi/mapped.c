@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* mapped SCENARIO: does something to memory that it holds by ucp_mem_map(). */
+#include <fcntl.h>
+#include <linux/ummunotify.h>
+#include <sys/ioctl.h>
 #include <ucp/api/ucp.h>
 
 #include "needless.h"
@@ -66,6 +69,36 @@ static void remap_shared_memory(char *freed)
 	unmap(handle);
 }
 
+static struct ummunotify_counts count_on_the_node(void)
+{
+	struct ummunotify_counts counts = { .size = sizeof(counts) };
+	int fd = open("/dev/ummunotify", O_RDONLY);
+
+	must(!ioctl(fd, UMMUNOTIFY_COUNTS, &counts) && !close(fd));
+	return counts;
+}
+
+static void print_costs(const char *when, char *start)
+{
+	struct ummunotify_counts after, before = count_on_the_node();
+
+	unmap(map(start));
+	after = count_on_the_node();
+	printf("%s: %llu watches, %llu seals\n", when, after.watches - before.watches,
+	       after.seals - before.seals);
+}
+
+static void map_between_needless_reports(void)
+{
+	char *start = allocate_beside_a_neighbour(SIZE);
+
+	print_costs("new", start);
+	replace_the_neighbour(start, SIZE);
+	unmap(map(start));
+	replace_the_neighbour(start, SIZE);
+	print_costs("kept", start);
+}
+
 int main(int argc, char **argv)
 {
 	ucp_params_t wanted = { .field_mask = UCP_PARAM_FIELD_FEATURES,
@@ -80,6 +113,10 @@ int main(int argc, char **argv)
 	unmap(map(start));
 	if (!strcmp(argv[1], "harmless")) {
 		do_no_harm(start);
+		return 0;
+	}
+	if (!strcmp(argv[1], "costs")) {
+		map_between_needless_reports();
 		return 0;
 	}
 	if (!strcmp(argv[1], "remap")) {

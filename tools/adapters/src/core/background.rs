@@ -24,6 +24,7 @@ const PERIOD: Duration = Duration::from_millis(500);
 /// Held at work. It is the C library's, because fork handlers lock and unlock it apart.
 static mut AT_WORK: libc::pthread_mutex_t = libc::PTHREAD_MUTEX_INITIALIZER;
 static ENDING: AtomicBool = AtomicBool::new(false);
+static HAS_THREAD: AtomicBool = AtomicBool::new(false);
 static TASKS: Table<Box<dyn Fn() + Sync>> = Table::new();
 
 extern "C" fn hold() {
@@ -86,6 +87,11 @@ pub(crate) fn repeat(task: impl Fn() + Sync + 'static) {
     }
 }
 
+/// Whether the tasks are being called. Ask after [`repeat`].
+pub(crate) fn is_running() -> bool {
+    HAS_THREAD.load(Relaxed)
+}
+
 /// `std::thread::spawn` would take the loader's lock. If this fails, the program's own calls still
 /// act on the events.
 fn spawn() {
@@ -96,7 +102,9 @@ fn spawn() {
     unsafe {
         libc::sigfillset(all.as_mut_ptr());
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-        if libc::pthread_create(thread.as_mut_ptr(), null(), work, null_mut()) == 0 {
+        let is_made = libc::pthread_create(thread.as_mut_ptr(), null(), work, null_mut()) == 0;
+        HAS_THREAD.store(is_made, Relaxed);
+        if is_made {
             libc::pthread_detach(thread.assume_init());
         }
         libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), null_mut());

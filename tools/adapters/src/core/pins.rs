@@ -11,7 +11,7 @@ use std::{
     },
 };
 
-use super::{audit, locking::lock, memory::pages_of, sealing};
+use super::{audit, locking::lock, memory::pages_of, next_pin};
 
 /// How many pins that start below a range are looked at, to find one that covers it.
 const PATIENCE: usize = 64;
@@ -50,7 +50,7 @@ fn table() -> Option<MutexGuard<'static, BTreeMap<(usize, usize), Pin>>> {
 pub(crate) fn add(region: usize, range: &Range<usize>, is_writable: bool) {
     let pages = pages_of(range);
     let pin = Pin { pages, is_writable };
-    sealing::note_pin(&pin);
+    next_pin::note_pin(&pin);
     audit::note_pin(&pin);
     table().map(|mut pins| pins.insert((pin.pages.start, region), pin));
 }

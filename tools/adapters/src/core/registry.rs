@@ -6,7 +6,7 @@ use std::{
     collections::BTreeMap,
     iter,
     ops::{Range, RangeInclusive},
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use ummunotify::{Causes, Event, SealPolicy, Watch};
@@ -16,9 +16,25 @@ pub(crate) struct Watched {
     pub(crate) range: Range<usize>,
     /// With none, the registration is never valid.
     pub(crate) watch: Option<Watch>,
+    pub(super) follower: OnceLock<Follower>,
+}
+
+/// Gets the event of someone else's watch, on the background thread.
+#[derive(Clone, Copy)]
+pub(crate) struct Follower {
+    pub(crate) tell: fn(u64, &Event),
+    pub(crate) number: u64,
 }
 
 impl Watched {
+    pub(super) fn new(range: Range<usize>, watch: Option<Watch>) -> Arc<Self> {
+        Arc::new(Self {
+            range,
+            watch,
+            follower: OnceLock::new(),
+        })
+    }
+
     pub(crate) fn is_valid(&self) -> bool {
         self.watch.as_ref().is_some_and(Watch::is_valid)
     }
@@ -75,6 +91,8 @@ pub(crate) struct Registry<K> {
     obstacles: usize,
     /// Those that the stack has yet to be told of.
     unevicted: BTreeMap<K, Option<Event>>,
+    /// Events that followers have yet to be told of.
+    pub(super) news: Vec<(Follower, Event)>,
     pub(super) policy: SealPolicy,
     pub(super) invalidations: u64,
 }
@@ -86,6 +104,7 @@ impl<K: Copy + Ord> Registry<K> {
             by_watch: BTreeMap::new(),
             obstacles: 0,
             unevicted: BTreeMap::new(),
+            news: Vec::new(),
             policy: SealPolicy::new(),
             invalidations: 0,
         }
@@ -169,6 +188,8 @@ impl<K: Copy + Ord> Registry<K> {
         };
         let tracked = self.by_key.get(&key)?;
         let watched = Arc::clone(&tracked.watched);
+        let follower = watched.follower.get();
+        self.news.extend(follower.map(|it| (*it, event.clone())));
         let is_sealed = watched.watch.as_ref().is_some_and(Watch::is_sealed);
         if is_sealed && matches!(tracked.standing, Standing::Good | Standing::Doubted) {
             self.set(key, Standing::Doubted);
@@ -226,8 +247,7 @@ mod tests {
     use super::*;
 
     fn never_valid() -> Arc<Watched> {
-        let (range, watch) = (4096..8192, None);
-        Arc::new(Watched { range, watch })
+        Watched::new(4096..8192, None)
     }
 
     #[test]

@@ -7,6 +7,7 @@
 //! The gate opens again once each dead registration is known to be out of the stack's reach.
 
 use std::{
+    mem,
     ops::{Range, RangeInclusive},
     sync::{
         Arc, OnceLock,
@@ -20,9 +21,9 @@ use ummunotify_job::{notices::Notice, settings::Switch, stacks::Stack};
 use super::{
     background,
     locking::lock,
+    next_pin,
     per_process::{Monitored, PerProcess},
     registry::{Dead, Registry, Watched},
-    sealing,
     shortfall::Shortfall,
 };
 
@@ -85,20 +86,28 @@ impl<K: Copy + Ord + Send + 'static> Watcher<K> {
         };
         let state = self.state.own_or_new(Registry::new, attach);
         let monitor = state.monitor.as_ref().map_err(String::as_str)?;
-        if let Some(sweep) = self.sweep_in_background.get() {
-            if self.process_with_thread.swap(state.process, Relaxed) != state.process {
-                background::repeat(move || {
-                    if !state.is_inherited() && self.has_work(state) {
-                        sweep();
-                    }
-                });
-            }
+        if self.sweep_in_background.get().is_some() {
+            self.tend_in_background(state);
         }
         Ok(monitor)
     }
 
-    fn has_work(&self, state: &State<K>) -> bool {
-        state.monitor.as_ref().is_ok_and(Monitor::has_events) || lock(&state.data).has_unevicted()
+    fn tend_in_background(&'static self, state: &'static State<K>) {
+        if self.process_with_thread.swap(state.process, Relaxed) != state.process {
+            background::repeat(move || _ = (!state.is_inherited()).then(|| self.tend(state)));
+        }
+    }
+
+    fn tend(&self, state: &State<K>) {
+        let has_events = state.monitor.as_ref().is_ok_and(Monitor::has_events);
+        if has_events || lock(&state.data).has_unevicted() {
+            self.take_in_events();
+            self.sweep_in_background.get().inspect(|sweep| sweep());
+        }
+        let news = mem::take(&mut lock(&state.data).news);
+        for (follower, event) in news {
+            (follower.tell)(follower.number, &event);
+        }
     }
 
     /// From the next [`engage`](Self::engage) on, a thread calls `sweep` when it has work.
@@ -136,9 +145,12 @@ impl<K: Copy + Ord + Send + 'static> Watcher<K> {
                 .ok()
         };
         let watch = (!range.is_empty()).then(watch).flatten();
-        let watched = Arc::new(Watched { range, watch });
-        let wants_seal = |state: &State<K>| lock(&state.data).policy.wants(&watched.range);
-        sealing::at_next_pin(self.state.own().is_some_and(wants_seal).then_some(&watched));
+        let watched = Watched::new(range, watch);
+        if let Some(state) = self.state.own().filter(|_| watched.watch.is_some()) {
+            self.tend_in_background(state);
+            let wants_seal = lock(&state.data).policy.wants(&watched.range);
+            next_pin::expect(&watched, wants_seal);
+        }
         watched
     }
 

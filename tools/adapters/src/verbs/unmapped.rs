@@ -8,10 +8,11 @@
 //! the real registration goes then. Shared pages outlive a mapping, so what the job holds for its
 //! peers stays, and so does what it has mapped again.
 //!
-//! The monitor is not the adapters', whose events are for the stacks' own threads to take.
+//! A pin follows the adapter's watch where it can. If it cannot, or outlives that watch's event, it
+//! gets a watch of its own.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     ffi::c_int,
     ops::Range,
     sync::{
@@ -26,7 +27,9 @@ use super::{
     loan::{Backing, Loan},
     sys::{MemoryRegion, Region},
 };
-use crate::core::{background, held, locking::lock, memory, table::Table};
+use crate::core::{
+    background, held, locking::lock, memory, next_pin, registry::Follower, table::Table,
+};
 
 /// A fork child has its parent's here too.
 static KEEPERS: Table<Keeper> = Table::new();
@@ -38,9 +41,10 @@ struct Pin {
 
 #[derive(Default)]
 struct Pins {
-    /// By the id of the pin's first watch, since the address of a region is reused.
+    /// Not by the address of the region, which is reused.
     by_number: BTreeMap<u64, Pin>,
     by_watch: BTreeMap<u64, u64>,
+    latest_number: u64,
 }
 
 impl Pins {
@@ -94,22 +98,28 @@ impl Keeper {
         let mut events = Vec::new();
         // What could not be read stays pending.
         let _ = self.monitor.drain(&mut events);
-        let held = held::starts();
-        events
-            .iter()
-            .for_each(|event| _ = self.act_on(event, &held));
+        for event in events {
+            let number = lock(&self.pins).by_watch.get(&event.id).copied();
+            number.map(|number| self.act_on(number, &event));
+        }
     }
 
     /// It deregisters under the lock, so that a loan is not given back with that half done.
-    fn act_on(&self, event: &Event, held: &BTreeSet<usize>) -> Option<()> {
+    fn act_on(&self, number: u64, event: &Event) -> Option<()> {
+        let range = lock(&self.pins)
+            .by_number
+            .get(&number)?
+            .region
+            .fields()
+            .range();
+        // Not under the lock, since it takes another.
+        let is_held = held::any_starts_in(range.clone());
         let mut pins = lock(&self.pins);
-        let number = *pins.by_watch.get(&event.id)?;
         let mut region = pins.remove(number)?.region;
-        let range = region.fields().range();
         let is_gone = event.causes == Causes::UNMAPPED
             && event.hint.start <= range.start
             && range.end <= event.hint.end
-            && held.range(range.clone()).next().is_none()
+            && !is_held
             && (!memory::is_mapped(range.start) || memory::is_anonymous(range.start));
         if is_gone {
             (region, _) = region.deregister().err()?;
@@ -143,15 +153,23 @@ impl Backing for Claim {
     }
 }
 
-/// What the stack is to get for a new registration: a loan or, with no watch to be had, itself.
+/// What the stack is to get for a new registration: a loan or, with no device, itself.
 pub(super) fn lend(region: Region) -> *mut MemoryRegion {
     let fields = region.fields();
-    let watched = Keeper::own().and_then(|it| Some((it, it.watch(fields.range()).ok()?)));
-    let Some((keeper, watch)) = watched else {
+    let Some(keeper) = Keeper::own() else {
         return region.into_raw();
     };
-    let (number, watch) = (watch.id(), Some(watch));
-    lock(&keeper.pins).insert(number, Pin { region, watch });
+    let mut pins = lock(&keeper.pins);
+    pins.latest_number += 1;
+    let number = pins.latest_number;
+    let tell = |number, event: &Event| _ = Keeper::own().map(|it| it.act_on(number, event));
+    // With no thread, nothing would take a follower's events.
+    let follows =
+        background::is_running() && next_pin::follow(&fields.range(), Follower { tell, number });
+    let watch = (!follows)
+        .then(|| keeper.watch(fields.range()).ok())
+        .flatten();
+    pins.insert(number, Pin { region, watch });
     Loan::make(fields, Claim { keeper, number })
 }
 

@@ -22,6 +22,8 @@ const NAME: u64 = !(FRESH | HOLDS);
 pub(crate) struct Mark(u64);
 
 impl Mark {
+    pub(super) const LEAST: Self = Self(0);
+
     #[inline(always)]
     pub(crate) fn of(first: usize, second: usize) -> Self {
         let product = u128::from(first as u64 ^ 0x9e37_79b9_7f4a_7c15)

@@ -51,6 +51,7 @@ pub(super) struct Guards {
     pub(super) by_mark: BTreeMap<Mark, Guard>,
     by_watch: BTreeMap<u64, Mark>,
     by_watch_below: BTreeMap<u64, Mark>,
+    by_start: BTreeSet<(usize, Mark)>,
     /// Held, and reported.
     pub(super) doubted: BTreeSet<Mark>,
     /// How many guards were left when the idle ones were last dropped.
@@ -74,11 +75,18 @@ impl Guards {
                 continue;
             };
             mark.set_fresh(false);
-            self.by_mark
-                .entry(mark)
-                .and_modify(|it| it.witness.note(event));
-            self.doubted.insert(mark);
-            self.drop_if_idle(mark);
+            let Some(Guard { witness, .. }) = self.by_mark.get_mut(&mark) else {
+                continue;
+            };
+            // An idle guard stays through one report that may be needless.
+            let may_stay = event.causes == Causes::CLEARED && !witness.has_reports();
+            witness.note(event);
+            if mark.is_held() {
+                self.doubted.insert(mark);
+            }
+            if !may_stay {
+                self.drop_if_idle(mark);
+            }
         }
         for event in &events {
             let mark = self.by_watch_below.get(&event.id);
@@ -99,6 +107,7 @@ impl Guards {
         self.doubted.remove(&mark);
         if let Some(guard) = self.by_mark.remove(&mark) {
             self.by_watch.remove(&guard.witness.id());
+            self.by_start.remove(&(guard.range.start, mark));
             guard.below.map(|it| self.by_watch_below.remove(&it.id()));
         }
     }
@@ -137,6 +146,7 @@ impl Guards {
         mark.enter().then_some(())?;
         self.remove(mark);
         self.by_watch.insert(witness.id(), mark);
+        self.by_start.insert((range.start, mark));
         self.by_watch_below
             .extend(below.as_ref().map(|watch| (watch.id(), mark)));
         let guard = Guard {
@@ -149,6 +159,17 @@ impl Guards {
         self.by_mark.insert(mark, guard);
         mark.set_fresh(true);
         Some(())
+    }
+
+    /// Makes an idle guard fresh, if its range still has the pages of its seal.
+    pub(super) fn revive(&mut self, mark: Mark) {
+        if let Some(guard) = self.by_mark.get_mut(&mark).filter(|it| !it.is_told) {
+            guard.witness.examine(&memory::pages_of(&guard.range));
+            if !guard.witness.has_reports() {
+                guard.shared_causes = None;
+                mark.set_fresh(true);
+            }
+        }
     }
 
     pub(super) fn review(&mut self, mark: Mark, moment: Moment) {
@@ -189,9 +210,11 @@ impl Guards {
         }
     }
 
-    pub(super) fn held_starts(&self) -> BTreeSet<usize> {
-        let held = self.by_mark.iter().filter(|(mark, _)| mark.is_held());
-        held.map(|(_, guard)| guard.range.start).collect()
+    pub(super) fn any_held_starts_in(&self, range: Range<usize>) -> bool {
+        let mut starting = self
+            .by_start
+            .range((range.start, Mark::LEAST)..(range.end, Mark::LEAST));
+        starting.any(|(_, mark)| mark.is_held())
     }
 
     pub(super) fn containing(&self, page: usize) -> Option<(Mark, &Guard)> {

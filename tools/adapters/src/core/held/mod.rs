@@ -3,8 +3,8 @@
 //! Tells a job when the pages behind memory that it holds registered are replaced.
 //!
 //! A window or a mapped handle is registered once and never looked up, so no cache can mend it. Each
-//! such range that libibverbs has pinned gets a *guard*. A guard outlives its holds until the kernel
-//! reports its range, so that holding the range again needs no lock and no system call.
+//! such range that libibverbs has pinned gets a *guard*. A guard outlives its holds, so that holding
+//! the range again needs no lock and no system call, or after a needless report only a comparison.
 //!
 //! Freeing a buffer just before its deregistration is harmless. So unless the range is about to be
 //! used, only pages that are in memory again count as replaced.
@@ -14,7 +14,6 @@ mod guards;
 
 use std::{
     cell::Cell,
-    collections::BTreeSet,
     ops::Range,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
@@ -67,8 +66,11 @@ pub(crate) fn hold(mark: Mark, range: Range<usize>, holder: Holder) -> bool {
         background::repeat(review_all);
     });
     let guarded = up_to_date(|guards, monitor| {
-        // An earlier hold may still have other pages.
-        guards.review(mark, Moment::BeforeUse);
+        // A hold that has not ended may have other pages than this one.
+        match mark.is_held() {
+            true => guards.review(mark, Moment::BeforeUse),
+            false => guards.revive(mark),
+        }
         mark.hold_again()
             || guards.add(monitor, mark, range, &pin, holder).is_some() && mark.hold_again()
     });
@@ -132,9 +134,9 @@ pub(crate) fn began_at(page: usize, cause: Causes) -> Option<bool> {
     up_to_date(|guards, _| Some(guards.containing(page)?.1.spared_the_page_below(cause)))?
 }
 
-/// Where each range that is held starts.
-pub(crate) fn starts() -> BTreeSet<usize> {
-    up_to_date(|guards, _| guards.held_starts()).unwrap_or_default()
+/// Whether a range that is held starts in this one.
+pub(crate) fn any_starts_in(range: Range<usize>) -> bool {
+    up_to_date(|guards, _| guards.any_held_starts_in(range)) == Some(true)
 }
 
 /// The stack has ended registrations without telling which.
