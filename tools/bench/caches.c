@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* bench-CACHE hits ENTRIES | threads | sends | misses | rechecks: the same work for each cache. */
+/* bench-CACHE hits ENTRIES [LOOKUPS] | threads | sends | misses | rechecks: the same for each. */
 #include <malloc.h>
 #include <pthread.h>
 
@@ -16,7 +16,7 @@
 
 static struct loopback connection;
 static char *pages, *reused;
-static long entries;
+static long entries, lookups;
 
 static char *allocate(size_t size)
 {
@@ -36,7 +36,7 @@ static double hits(void)
 {
 	static long cursor;
 
-	return time_each(LOOKUPS, with_registration(entry(cursor = (cursor + STRIDE) % entries),
+	return time_each(lookups, with_registration(entry(cursor = (cursor + STRIDE) % entries),
 						    PAGE, NULL));
 }
 
@@ -221,6 +221,7 @@ int main(int argc, char **argv)
 	must(argc > 1);
 	open_cache();
 	entries = argc > 2 ? atol(argv[2]) : 2;
+	lookups = argc > 3 ? atol(argv[3]) : LOOKUPS;
 	if (!strcmp(argv[1], "sends"))
 		measure_sends();
 	else if (!strcmp(argv[1], "misses"))
