@@ -17,7 +17,7 @@ use std::{
     ops::Range,
     sync::{
         Mutex,
-        atomic::{AtomicBool, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
 };
 
@@ -31,8 +31,9 @@ use crate::core::{
     background, held, locking::lock, memory, next_pin, registry::Follower, table::Table,
 };
 
-/// A fork child has its parent's here too.
+/// A fork child has its parent's here too, and threads that race to make the first each add one.
 static KEEPERS: Table<Keeper> = Table::new();
+static NEXT_PIN_NUMBER: AtomicU64 = AtomicU64::new(0);
 
 struct Pin {
     region: Region,
@@ -44,7 +45,6 @@ struct Pins {
     /// Not by the address of the region, which is reused.
     by_number: BTreeMap<u64, Pin>,
     by_watch: BTreeMap<u64, u64>,
-    latest_number: u64,
 }
 
 impl Pins {
@@ -160,9 +160,10 @@ pub(super) fn lend(region: Region) -> *mut MemoryRegion {
         return region.into_raw();
     };
     let mut pins = lock(&keeper.pins);
-    pins.latest_number += 1;
-    let number = pins.latest_number;
-    let tell = |number, event: &Event| _ = Keeper::own().map(|it| it.act_on(number, event));
+    let number = NEXT_PIN_NUMBER.fetch_add(1, Relaxed);
+    let tell = |number, event: &Event| {
+        Keeper::existing().find_map(|keeper| keeper.act_on(number, event));
+    };
     // With no thread, nothing would take a follower's events.
     let follows =
         background::is_running() && next_pin::follow(&fields.range(), Follower { tell, number });

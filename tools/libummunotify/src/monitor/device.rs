@@ -116,8 +116,8 @@ impl Device {
         self.descriptor.checked()
     }
 
-    /// Like [`Self::fd`], without its `fstat`. A call that adds or removes watches is its own check,
-    /// since no other driver has its command, and no other file of the device has its cookies.
+    /// Like [`Self::fd`], without its `fstat`. Only for a call that adds a watch, which is its own
+    /// check: if the watch does not show in this file, the whole check follows.
     #[inline]
     pub(super) fn fd_for_watches(&self) -> Result<BorrowedFd<'_>> {
         self.mappings().ok_or(Error::Forked)?;
@@ -173,7 +173,7 @@ impl Device {
         } = self.add(fd, entries);
         // Either the first watch is invalidated already, or it went to another file.
         if !seen && !entries.is_empty() {
-            result = self.prove(fd).and(result);
+            result = self.fd().and_then(|fd| self.prove(fd)).and(result);
         }
         result.inspect_err(|_| {
             let added = entries[..done].iter().map(|entry| entry.cookie);
@@ -215,7 +215,7 @@ impl Device {
 
     pub(super) fn unwatch(&self, cookies: &mut [u64]) {
         // A fork child has nothing to remove. After a close, the watches go with the mappings.
-        if let Ok(fd) = self.fd_for_watches() {
+        if let Ok(fd) = self.fd() {
             remove(fd, cookies);
         }
     }

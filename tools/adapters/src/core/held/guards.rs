@@ -173,6 +173,11 @@ impl Guards {
     }
 
     pub(super) fn review(&mut self, mark: Mark, moment: Moment) {
+        // What befalls an idle guard's memory is nobody's loss.
+        if !mark.is_held() {
+            self.doubted.remove(&mark);
+            return;
+        }
         let Some(guard) = self.by_mark.get_mut(&mark).filter(|it| !it.is_told) else {
             return;
         };
