@@ -164,8 +164,10 @@ static double free_a_block(bool is_registered)
 	double total = 0;
 
 	for (int i = 0; i < 20; i++) {
-		char *volatile block = memset(malloc(MESSAGE), 1, MESSAGE);
+		char *block = memset(malloc(MESSAGE), 1, MESSAGE);
 
+		/* Or the compiler would leave the block out. */
+		asm volatile("" : : "r"(block) : "memory");
 		if (is_registered)
 			with_registration(block, MESSAGE, NULL);
 		total += time_each(1, free(block));

@@ -21,7 +21,7 @@ use crate::{
             self_test::FI_SEND,
             sys::{FI_CLASS_MEM_MONITOR, fi_ops_mem_monitor, fi_ops_mem_notify, fid_mem_monitor},
         },
-        open_mpi::Resources,
+        open_mpi::callbacks::Resources,
         ucx::{layout::*, mapping::*},
     },
     verbs::sys::*,

@@ -58,7 +58,8 @@ static void fork_and_wait(char *buffer, size_t size)
 	/* The stacks' fork handlers would empty their caches. */
 	pid_t child = _Fork();
 
-	(void)buffer, (void)size;
+	(void)buffer;
+	(void)size;
 	if (!child)
 		_exit(0);
 	must(waitpid(child, NULL, 0) == child);
@@ -84,7 +85,8 @@ static void offer_to_ksm(char *buffer, size_t size)
 
 static void compact(char *buffer, size_t size)
 {
-	(void)buffer, (void)size;
+	(void)buffer;
+	(void)size;
 	write_file("/proc/sys/vm/compact_memory", "1");
 }
 

@@ -184,10 +184,13 @@ static void *find_loaded(const char *library, const char *name)
 	return handle ? dlsym(handle, name) : NULL;
 }
 
+typedef uint32_t fabric_version(void);
+typedef const char *ucx_version(void);
+
 static void print_versions(void)
 {
-	uint32_t (*libfabric)(void) = find_loaded("libfabric.so.1", "fi_version");
-	const char *(*ucx)(void) = find_loaded("libucp.so.0", "ucp_get_version_string");
+	fabric_version *libfabric = find_loaded("libfabric.so.1", "fi_version");
+	ucx_version *ucx = find_loaded("libucp.so.0", "ucp_get_version_string");
 
 	if (libfabric)
 		printf("loaded libfabric %u.%u\n", libfabric() >> 16, libfabric() & 0xffff);

@@ -13,7 +13,7 @@ static char *environment[] = { NULL, "SLURM_PROCID=0", NULL };
 
 static void run_true(void)
 {
-	char *arguments[] = { "/bin/true", NULL };
+	char program[] = "/bin/true", *arguments[] = { program, NULL };
 	int status;
 	pid_t child;
 

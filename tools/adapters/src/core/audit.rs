@@ -43,7 +43,7 @@ thread_local! {
 static HAS_MET_A_PIN: AtomicBool = AtomicBool::new(false);
 static HAS_FAILED: AtomicBool = AtomicBool::new(false);
 
-pub(super) fn note_pin(pin: &Pin) {
+pub(crate) fn note_pin(pin: &Pin) {
     if process::is_audited() {
         HAS_MET_A_PIN.store(true, Relaxed);
         AWAITING.take().inspect(|(audit, key)| audit.add(*key, pin));

@@ -56,7 +56,7 @@ pub(crate) fn follow(range: &Range<usize>, follower: Follower) -> bool {
     })
 }
 
-pub(super) fn note_pin(pin: &Pin) {
+pub(crate) fn note_pin(pin: &Pin) {
     let awaiting = Some(replace(Awaiting::default())).filter(|it| it.wants_seal);
     let watched = awaiting.and_then(|it| it.watched.upgrade());
     let watched = watched.filter(|watched| pin.covers(&watched.range));

@@ -11,7 +11,7 @@ use std::{
     },
 };
 
-use super::{audit, locking::lock, memory::pages_of, next_pin};
+use super::{locking::lock, memory::pages_of};
 
 /// How many pins that start below a range are looked at, to find one that covers it.
 const PATIENCE: usize = 64;
@@ -46,12 +46,7 @@ fn table() -> Option<MutexGuard<'static, BTreeMap<(usize, usize), Pin>>> {
     (!IS_CHILD.load(Relaxed)).then(|| lock(&PINS))
 }
 
-/// This thread has just registered `range` as `region`.
-pub(crate) fn add(region: usize, range: &Range<usize>, is_writable: bool) {
-    let pages = pages_of(range);
-    let pin = Pin { pages, is_writable };
-    next_pin::note_pin(&pin);
-    audit::note_pin(&pin);
+pub(crate) fn add(region: usize, pin: Pin) {
     table().map(|mut pins| pins.insert((pin.pages.start, region), pin));
 }
 

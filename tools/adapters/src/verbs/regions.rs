@@ -20,7 +20,13 @@ use super::{
     tally::Tally,
     unmapped,
 };
-use crate::core::{adapter::Route, pins};
+use crate::core::{
+    adapter::Route,
+    audit,
+    memory::pages_of,
+    next_pin,
+    pins::{self, Pin},
+};
 
 thread_local! {
     /// One of libibverbs' functions for registering may call another, and so come back here.
@@ -97,7 +103,11 @@ unsafe fn register(
     let region = lent.unwrap_or(region);
     if !region.is_null() && !range.is_empty() && request.flags & IBV_ACCESS_ON_DEMAND == 0 {
         let is_writable = Access::from_bits_retain(request.flags).is_writable();
-        pins::add(region.addr(), &range, is_writable);
+        let pages = pages_of(&range);
+        let pin = Pin { pages, is_writable };
+        next_pin::note_pin(&pin);
+        audit::note_pin(&pin);
+        pins::add(region.addr(), pin);
     }
     with_errno(error, region)
 }

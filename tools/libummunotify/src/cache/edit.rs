@@ -9,10 +9,10 @@ use std::ops::Range;
 
 use super::{
     budget::Budget,
+    chore::Chore,
     directory::Directory,
     entry::{Entry, Extent},
     index::{Index, Key, key_of},
-    keeping::Chore,
     pool::Counted,
     types::{Access, Invalidations, Options},
 };

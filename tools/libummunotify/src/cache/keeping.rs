@@ -8,6 +8,7 @@
 use std::ops::Range;
 
 use super::{
+    chore::{Chore, Task},
     edit::Edit,
     entry::Entry,
     index::key_of,
@@ -16,26 +17,6 @@ use super::{
     types::{Access, Backend},
 };
 use crate::monitor::{Causes, Event, Watch};
-
-pub(super) struct Chore<R> {
-    entry: Counted<Entry<R>>,
-    task: Task,
-}
-
-enum Task {
-    Seal,
-    /// Keep the entry only if it survives this.
-    Judge(Event),
-    /// Keep it only if a recheck passes. A lookup wants it.
-    Recheck,
-}
-
-impl<R> Chore<R> {
-    fn new(entry: &Counted<Entry<R>>, task: Task) -> Option<Self> {
-        let entry = entry.share()?;
-        Some(Self { entry, task })
-    }
-}
 
 impl<R> Edit<'_, R> {
     /// Acts on one event.

@@ -9,6 +9,7 @@
 
 mod arena;
 mod budget;
+mod chore;
 mod directory;
 mod edit;
 mod entry;

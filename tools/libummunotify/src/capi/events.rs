@@ -10,7 +10,8 @@ use std::{
 };
 
 use super::{
-    monitor::{array, ummunotify_monitor, ummunotify_range},
+    monitor::{array, ummunotify_monitor},
+    ranges::ummunotify_range,
     status::{given, guarded},
 };
 use crate::{

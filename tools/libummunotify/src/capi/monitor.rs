@@ -13,7 +13,7 @@ use std::{
 };
 
 use super::{
-    ranges::Ranges,
+    ranges::{Ranges, ummunotify_range},
     status::{given, guarded},
 };
 use crate::{
@@ -32,13 +32,6 @@ pub struct ummunotify_monitor {
     pub(super) listener: Mutex<Option<Listener>>,
     /// Empty, and kept for its capacity.
     pub(super) spare: Mutex<Vec<Event>>,
-}
-
-/// A watched range.
-pub struct ummunotify_range {
-    pub(super) watch: Watch,
-    pub(super) context: *mut c_void,
-    ranges: Arc<Mutex<Ranges>>,
 }
 
 /// A range to watch.

@@ -1,13 +1,22 @@
 // SPDX-License-Identifier: BSD-2-Clause
 
-//! Finding the range that an event names.
+//! Ranges, and finding the one that an event names.
 
-use std::{collections::HashMap, mem::MaybeUninit, ptr::NonNull};
+use std::{collections::HashMap, ffi::c_void, mem::MaybeUninit, ptr::NonNull, sync::Arc};
 
 use foldhash::fast::FixedState;
 
-use super::monitor::ummunotify_range;
-use crate::monitor::lineage;
+use crate::{
+    monitor::{Watch, lineage},
+    sync::Mutex,
+};
+
+/// A watched range.
+pub struct ummunotify_range {
+    pub(super) watch: Watch,
+    pub(super) context: *mut c_void,
+    pub(super) ranges: Arc<Mutex<Ranges>>,
+}
 
 type Room = NonNull<MaybeUninit<ummunotify_range>>;
 

@@ -11,7 +11,7 @@ use std::{
 use super::{
     backend::Either,
     cache::ummunotify_handle,
-    monitor::ummunotify_range,
+    ranges::ummunotify_range,
     status::{given, guarded},
 };
 use crate::{

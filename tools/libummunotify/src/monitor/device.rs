@@ -23,7 +23,6 @@ use rustix::{
 use super::{
     calls::{batch, ioctl, is_readable, remove},
     descriptor::Descriptor,
-    spare::GENERATIONS,
 };
 use crate::{
     error::{Error, Result},
@@ -33,6 +32,8 @@ use crate::{
 };
 
 const RING_SLOTS: u32 = 1024;
+/// A watch's successor has the next id, so new ids are this far apart.
+pub(super) const GENERATIONS: u64 = 1 << 12;
 
 pub(super) struct Mappings {
     pub(super) counter: Mapping,

@@ -25,8 +25,8 @@ pub use self::{
     listener::Listener,
     policy::SealPolicy,
     seal::Verdict,
-    watch::Watch,
-    watcher::{Limits, Monitor, Repeat},
+    watch::{Repeat, Watch},
+    watcher::{Limits, Monitor},
 };
 // For `consume` and `latch`, which the model check gives loom's atomics instead.
 #[cfg(feature = "capi")]

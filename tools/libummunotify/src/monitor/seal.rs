@@ -2,11 +2,7 @@
 
 //! Asking the module whether a watch still has the pages that were pinned.
 
-use std::{
-    ops::Range,
-    os::fd::BorrowedFd,
-    sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
-};
+use std::{ops::Range, os::fd::BorrowedFd, sync::atomic::Ordering::Relaxed};
 
 use rustix::{
     io::Errno,
@@ -20,11 +16,7 @@ use super::{
     watch::Watch,
     watcher::Monitor,
 };
-use crate::{
-    error::Result,
-    sync::{Mutex, lock},
-    uapi::*,
-};
+use crate::{error::Result, sync::lock, uapi::*};
 
 /// What is behind a range now, compared with the pages that were pinned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,28 +33,12 @@ pub enum Verdict {
     Unknown,
 }
 
-/// What the seals of one monitor share.
-#[derive(Default)]
-pub(super) struct Seals {
-    /// The module refuses a second thread that uses a seal, so this makes it wait.
-    alone: Mutex<()>,
-    kept: AtomicU64,
-}
-
 impl Monitor {
     /// How many times a recheck has made one of this monitor's watches valid again.
     #[must_use]
     pub fn kept(&self) -> u64 {
         self.seals().kept.load(Relaxed)
     }
-}
-
-#[derive(Default)]
-pub(super) struct SealState {
-    exists: AtomicBool,
-    /// The seal was refused, or a recheck has failed.
-    is_broken: AtomicBool,
-    has_kept: AtomicBool,
 }
 
 impl Watch {

@@ -11,11 +11,11 @@ use std::{
     sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
 
-use super::{calls::ioctl, device::Device};
+use super::{
+    calls::ioctl,
+    device::{Device, GENERATIONS},
+};
 use crate::uapi::*;
-
-/// A watch's successor has the next id, so new ids are this far apart.
-pub(super) const GENERATIONS: u64 = 1 << 12;
 
 /// What a watch shares with its successors, and with no other watch.
 #[cfg(feature = "capi")]

@@ -1,18 +1,91 @@
 // SPDX-License-Identifier: BSD-2-Clause
 
-//! A watch, and whether it is valid.
+//! Making and ending a watch, and whether it is valid.
 
 use std::{
     fmt,
-    ptr::NonNull,
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    ops::Range,
+    ptr::{self, NonNull},
+    sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
 };
 
-use super::{seal::SealState, watcher::Monitor};
+use super::watcher::Monitor;
 use crate::{
     error::{Error, Result},
-    uapi::ummunotify_watch,
+    uapi::{UMMUNOTIFY_WATCH_ONESHOT, ummunotify_watch},
 };
+
+/// Whether a watch goes on reporting after its first invalidation. Its validity ends there either
+/// way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Repeat {
+    /// One event, which condemns the whole range. All that a cache needs.
+    Once,
+    /// An event covers every invalidation.
+    Always,
+}
+
+impl Monitor {
+    /// Watches a range. Do this before pinning it, or a replacement can slip in between.
+    #[inline]
+    pub fn watch(&self, range: Range<usize>, repeat: Repeat) -> Result<Watch> {
+        let mut entry = [entry(range, repeat)?];
+        if !self.device().reuse_spare(&mut entry[0]) {
+            self.add(&mut entry)?;
+        }
+        Watch::new(self, &entry[0])
+    }
+
+    /// Watches all the ranges in one batch, or none of them.
+    pub fn watch_all(
+        &self,
+        ranges: impl IntoIterator<Item = Range<usize>>,
+        repeat: Repeat,
+    ) -> Result<Vec<Watch>> {
+        let entries = ranges.into_iter().map(|range| entry(range, repeat));
+        let mut entries = entries.collect::<Result<Vec<_>>>()?;
+        match self.add(&mut entries) {
+            Err(Error::Limit) if self.device().drop_spare() => self.add(&mut entries),
+            added => added,
+        }?;
+        entries
+            .iter()
+            .map(|entry| Watch::new(self, entry))
+            .collect()
+    }
+
+    fn add(&self, entries: &mut [ummunotify_watch]) -> Result<()> {
+        for entry in &mut *entries {
+            entry.cookie = self.device().new_cookie();
+        }
+        self.device().watch(entries)
+    }
+
+    /// Drops watches, those of this monitor in one batch.
+    pub fn unwatch_all(&self, watches: impl IntoIterator<Item = Watch>) {
+        let ours = watches
+            .into_iter()
+            .filter(|watch| ptr::eq(watch.monitor().device(), self.device()));
+        let mut cookies: Vec<_> = ours.map(Watch::into_cookie).collect();
+        self.device().unwatch(&mut cookies);
+    }
+}
+
+#[inline]
+fn entry(range: Range<usize>, repeat: Repeat) -> Result<ummunotify_watch> {
+    if range.is_empty() {
+        return Err(Error::Invalid("the range is empty"));
+    }
+    Ok(ummunotify_watch {
+        start: range.start as u64,
+        end: range.end as u64,
+        flags: match repeat {
+            Repeat::Once => UMMUNOTIFY_WATCH_ONESHOT,
+            Repeat::Always => 0,
+        },
+        ..Default::default()
+    })
+}
 
 /// The id of a watch that a batch removes.
 const REMOVED: u64 = 0;
@@ -24,6 +97,14 @@ struct StatusWord(NonNull<AtomicU64>);
 unsafe impl Send for StatusWord {}
 // SAFETY: It is used only as a shared reference to an atomic.
 unsafe impl Sync for StatusWord {}
+
+#[derive(Default)]
+pub(super) struct SealState {
+    pub(super) exists: AtomicBool,
+    /// The seal was refused, or a recheck has failed.
+    pub(super) is_broken: AtomicBool,
+    pub(super) has_kept: AtomicBool,
+}
 
 /// A watched range, from [`Monitor::watch`]. Dropping it ends the watch.
 #[must_use = "dropping a watch ends it"]
@@ -39,7 +120,7 @@ pub struct Watch {
 impl Watch {
     /// `entry` has been added to `monitor`.
     #[inline]
-    pub(super) fn new(monitor: &Monitor, entry: &ummunotify_watch) -> Result<Self> {
+    fn new(monitor: &Monitor, entry: &ummunotify_watch) -> Result<Self> {
         let Some(mappings) = monitor.device().mappings() else {
             return Err(Error::Forked);
         };
@@ -68,7 +149,7 @@ impl Watch {
     }
 
     /// Leaves it to the caller to remove the watch.
-    pub(super) fn into_cookie(mut self) -> u64 {
+    fn into_cookie(mut self) -> u64 {
         let cookie = self.cookie();
         self.id = REMOVED;
         cookie

@@ -4,26 +4,15 @@
 
 use std::{
     fmt,
-    ops::Range,
     os::fd::{AsFd, BorrowedFd},
-    sync::{Arc, atomic::Ordering::Relaxed},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
 };
 
-use super::{device::Device, event::Event, ring::Consumer, seal::Seals, watch::Watch};
-use crate::{
-    error::{Error, Result},
-    uapi::*,
-};
-
-/// Whether a watch goes on reporting after its first invalidation. Its validity ends there either
-/// way.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Repeat {
-    /// One event, which condemns the whole range. All that a cache needs.
-    Once,
-    /// An event covers every invalidation.
-    Always,
-}
+use super::{device::Device, event::Event, ring::Consumer};
+use crate::{error::Result, sync::Mutex, uapi::*};
 
 /// What the module allows.
 #[derive(Clone, Copy, Debug)]
@@ -38,8 +27,16 @@ pub struct Limits {
     /// This kernel cannot tell a change of protection (`mprotect`, `fork`) from a replacement, so
     /// each invalidates watches too.
     pub protection_invalidates: bool,
-    /// The module has [`Watch::seal`] and what builds on it.
+    /// The module has [`Watch::seal`](crate::Watch::seal) and what builds on it.
     pub can_seal: bool,
+}
+
+/// What the seals of one monitor share.
+#[derive(Default)]
+pub(super) struct Seals {
+    /// The module refuses a second thread that uses a seal, so this makes it wait.
+    pub(super) alone: Mutex<()>,
+    pub(super) kept: AtomicU64,
 }
 
 struct Shared {
@@ -53,7 +50,7 @@ struct Shared {
 /// Clones are the same monitor. Its descriptor polls readable while events are pending.
 ///
 /// If the program closes that descriptor, the watches that exist stay truthful, and calls that need
-/// the descriptor fail with [`Error::Closed`].
+/// the descriptor fail with [`Error::Closed`](crate::Error::Closed).
 ///
 /// ```
 /// use ummunotify::{Causes, Monitor, Repeat};
@@ -116,50 +113,6 @@ impl Monitor {
         self.device().descriptor.checked().is_ok()
     }
 
-    /// Watches a range. Do this before pinning it, or a replacement can slip in between.
-    #[inline]
-    pub fn watch(&self, range: Range<usize>, repeat: Repeat) -> Result<Watch> {
-        let mut entry = [entry(range, repeat)?];
-        if !self.device().reuse_spare(&mut entry[0]) {
-            self.add(&mut entry)?;
-        }
-        Watch::new(self, &entry[0])
-    }
-
-    /// Watches all the ranges in one batch, or none of them.
-    pub fn watch_all(
-        &self,
-        ranges: impl IntoIterator<Item = Range<usize>>,
-        repeat: Repeat,
-    ) -> Result<Vec<Watch>> {
-        let entries = ranges.into_iter().map(|range| entry(range, repeat));
-        let mut entries = entries.collect::<Result<Vec<_>>>()?;
-        match self.add(&mut entries) {
-            Err(Error::Limit) if self.device().drop_spare() => self.add(&mut entries),
-            added => added,
-        }?;
-        entries
-            .iter()
-            .map(|entry| Watch::new(self, entry))
-            .collect()
-    }
-
-    fn add(&self, entries: &mut [ummunotify_watch]) -> Result<()> {
-        for entry in &mut *entries {
-            entry.cookie = self.device().new_cookie();
-        }
-        self.device().watch(entries)
-    }
-
-    /// Drops watches, those of this monitor in one batch.
-    pub fn unwatch_all(&self, watches: impl IntoIterator<Item = Watch>) {
-        let ours = watches
-            .into_iter()
-            .filter(|watch| Arc::ptr_eq(&watch.monitor().0, &self.0));
-        let mut cookies: Vec<_> = ours.map(Watch::into_cookie).collect();
-        self.device().unwatch(&mut cookies);
-    }
-
     /// Whether anything has happened since the latest [`drain`](Self::drain). No system call.
     #[inline]
     pub fn has_events(&self) -> bool {
@@ -188,22 +141,6 @@ impl Monitor {
     pub(super) fn seals(&self) -> &Seals {
         &self.0.seals
     }
-}
-
-#[inline]
-fn entry(range: Range<usize>, repeat: Repeat) -> Result<ummunotify_watch> {
-    if range.is_empty() {
-        return Err(Error::Invalid("the range is empty"));
-    }
-    Ok(ummunotify_watch {
-        start: range.start as u64,
-        end: range.end as u64,
-        flags: match repeat {
-            Repeat::Once => UMMUNOTIFY_WATCH_ONESHOT,
-            Repeat::Always => 0,
-        },
-        ..Default::default()
-    })
 }
 
 impl AsFd for Monitor {

@@ -12,7 +12,7 @@ use std::{
 use ummunotify::Causes;
 use ummunotify_job::notices::Notice;
 
-use super::{AUDIT, IS_SERVING, OPAL_SUCCESS, Registration, WATCHER};
+use super::callbacks::{AUDIT, IS_SERVING, OPAL_SUCCESS, Registration, WATCHER};
 use crate::core::{held, memory, process, registry::Dead, symbols::symbols, voice};
 
 const OPAL_ERROR: c_int = -1;

@@ -5,10 +5,10 @@
 //! Every lookup passes through `mca_rcache_base_vma_iterate` or `_find`. Nothing here depends on
 //! the layout of a registration, which changes with Open MPI's build options.
 
+pub(crate) mod callbacks;
 mod lookups;
 
 use std::{
-    cell::Cell,
     ffi::{CStr, c_char, c_int, c_void},
     ptr::null_mut,
     sync::{
@@ -22,13 +22,14 @@ use ummunotify_job::{
     stacks::{OPEN_MPI, Stack},
 };
 
+use self::callbacks::{
+    AUDIT, IS_REGISTERING, IS_SERVING, Resources, WATCHER, deregister, register,
+};
 use crate::core::{
     adapter::{Adapter, Route},
-    audit::Audit,
     library::Library,
     process,
     symbols::{self, symbols},
-    watcher::Watcher,
 };
 
 pub(super) struct OpenMpi;
@@ -79,35 +80,12 @@ impl Adapter for OpenMpi {
     }
 }
 
-/// By the address of the registration.
-static WATCHER: Watcher<usize> = Watcher::new(&OPEN_MPI);
-static AUDIT: Audit = Audit::new(&OPEN_MPI);
-
-static IS_SERVING: AtomicBool = AtomicBool::new(false);
 /// A transfer layer makes its domain before its cache.
 static HAS_A_DOMAIN: AtomicBool = AtomicBool::new(false);
 static WHY_BENEATH: OnceLock<String> = OnceLock::new();
 
-thread_local! {
-    static IS_REGISTERING: Cell<bool> = const { Cell::new(false) };
-}
-
-const OPAL_SUCCESS: c_int = 0;
 /// The value of `opal_leave_pinned` that leaves the choice to Open MPI.
 const UNDECIDED: c_int = -1;
-
-type Registration = *mut c_void;
-
-/// `struct mca_rcache_base_resources_t`.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub(crate) struct Resources {
-    pub(crate) cache_name: *mut c_char,
-    pub(crate) reg_data: *mut c_void,
-    pub(crate) sizeof_reg: usize,
-    pub(crate) register_mem: unsafe extern "C" fn(*mut c_void, usize, usize, Registration) -> c_int,
-    pub(crate) deregister_mem: unsafe extern "C" fn(*mut c_void, Registration) -> c_int,
-}
 
 symbols! { unsafe {
     LEAVE_PINNED: *mut c_int = "libopen-pal", c"opal_leave_pinned";
@@ -211,43 +189,4 @@ fn check_release() -> Result<(), String> {
 fn engage() -> Result<(), String> {
     check_release()?;
     WATCHER.engage().map(drop).map_err(str::to_owned)
-}
-
-unsafe extern "C" fn register(
-    original: *mut c_void,
-    start: usize,
-    length: usize,
-    registration: Registration,
-) -> c_int {
-    match process::is_audited() {
-        true => AUDIT.expect_pin((0, registration.addr())),
-        false => {
-            WATCHER.track_out_of_reach(registration.addr(), WATCHER.watch(start..start + length));
-        }
-    }
-    IS_REGISTERING.set(true);
-    // SAFETY: The context is the one that we gave, and the other arguments are Open MPI's.
-    let result = unsafe {
-        let original = &*original.cast::<Resources>();
-        (original.register_mem)(original.reg_data, start, length, registration)
-    };
-    IS_REGISTERING.set(false);
-    if result != OPAL_SUCCESS {
-        forget(registration);
-    }
-    result
-}
-
-fn forget(registration: Registration) {
-    WATCHER.untrack(registration.addr());
-    AUDIT.remove((0, registration.addr()));
-}
-
-unsafe extern "C" fn deregister(original: *mut c_void, registration: Registration) -> c_int {
-    forget(registration);
-    // SAFETY: The context is the one that we gave, and the registration is Open MPI's.
-    unsafe {
-        let original = &*original.cast::<Resources>();
-        (original.deregister_mem)(original.reg_data, registration)
-    }
 }

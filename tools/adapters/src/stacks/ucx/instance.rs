@@ -25,6 +25,10 @@ use crate::core::{
     table::Table,
 };
 
+/// The caches whose callbacks are ours, and the others, each with its copy of UCX.
+pub(super) static WRAPPED: Table<Instance> = Table::new();
+pub(super) static UNTOUCHED: Table<Instance> = Table::new();
+
 const CREATE: &CStr = c"ucs_rcache_create";
 
 static INSTANCES: Table<Instance> = Table::new();
@@ -117,4 +121,11 @@ fn series_of(libucs: &Library) -> Option<Series> {
         find()
     })?;
     symbols::series(&libucp, &UCX)
+}
+
+pub(super) fn instance_of(cache: Cache) -> Option<&'static Instance> {
+    let known = WRAPPED
+        .get(cache.addr())
+        .or_else(|| UNTOUCHED.get(cache.addr()));
+    known.or_else(Instance::of_caller)
 }

@@ -9,10 +9,9 @@
 use std::{ffi::c_void, ptr::null_mut};
 
 use super::{
-    WRAPPED, audit,
+    audit,
     callbacks::{FRESH, WATCHER, range_of},
-    instance::Instance,
-    instance_of,
+    instance::{Instance, WRAPPED, instance_of},
     layout::{Cache, Region, Shape, Status, UCS_ERR_UNSUPPORTED, UCS_OK},
 };
 use crate::core::{process, symbols::symbols};

@@ -22,7 +22,7 @@ use ummunotify_job::{
 
 use self::{
     callbacks::WATCHER,
-    instance::Instance,
+    instance::{Instance, UNTOUCHED, WRAPPED, instance_of},
     layout::{
         Cache, Parameters, Shape, Status, UCM_EVENT_FLAG_NO_INSTALL, UCM_EVENT_VM_UNMAPPED,
         UCS_ERR_UNSUPPORTED, UCS_OK,
@@ -34,10 +34,6 @@ use crate::core::{
     process,
     table::Table,
 };
-
-/// The caches whose callbacks are ours, and the others, each with its copy of UCX.
-static WRAPPED: Table<Instance> = Table::new();
-static UNTOUCHED: Table<Instance> = Table::new();
 
 /// Why UCX could not make a cache that it wanted.
 static WHY_NO_CACHE: OnceLock<String> = OnceLock::new();
@@ -181,13 +177,6 @@ fn judge_unknown(ucx: &Instance, status: Status) -> Status {
         WATCHER.report_left_alone(&reason);
     }
     status
-}
-
-fn instance_of(cache: Cache) -> Option<&'static Instance> {
-    let known = WRAPPED
-        .get(cache.addr())
-        .or_else(|| UNTOUCHED.get(cache.addr()));
-    known.or_else(Instance::of_caller)
 }
 
 #[unsafe(no_mangle)]
