@@ -76,8 +76,8 @@ TEST_F(admin, lower_limit_refuses_more_and_takes_nothing_away)
 
 TEST_F(admin, seal_gives_its_pages_back)
 {
-	/* Four for the ring, its copy and the consumer, one of status words, and one seal. */
-	write_file(LIMIT("pages"), "6");
+	/* Seals stop at 6 of 8. The ring, its copy and the consumer have 4, and status words 1. */
+	write_file(LIMIT("pages"), "8");
 	watch_pages(CLIENT, AT(0), 2);
 	EXPECT_EQ(0, seal(CLIENT, 0, 0));
 	EXPECT_EQ(ENOSPC, seal(CLIENT, 1, 0));
