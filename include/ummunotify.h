@@ -462,7 +462,7 @@ int ummunotify_handle_check(const struct ummunotify_handle *handle,
  must be pinned, from before this call until the last recheck. `writable` says whether that pin
  is. From now on every invalidation of the range is reported.
 
- Sealing costs about half as much as a registration. So seal only where a registration was once
+ Sealing costs nearly as much as a registration. So seal only where a registration was once
  lost to `UMMUNOTIFY_HIT_CLEARED` alone. If it fails, the range is as it was.
  */
 int ummunotify_range_seal(const struct ummunotify_range *range, bool writable);

@@ -63,8 +63,10 @@ in_comment {
 	source = source $0 "\n"
 	if ($0 ~ /^ \*\/$/)
 		in_comment = 0
-	else if ($0 !~ /^\/\*$/)
-		comment = comment substr($0, 4) "\n"
+	else if ($0 !~ /^\/\*$/) {
+		sub(/^ (\* ?)?/, "")
+		comment = comment $0 "\n"
+	}
 	if (!in_comment && !conventions) {
 		conventions = substr(comment, index(comment, "\n\n") + 2)
 		source = ""

@@ -50,3 +50,9 @@ finish() {
 	echo "1..$tests_run"
 	((tests_failed == 0))
 }
+
+# For tests in the guest that count hits. Making huge pages moves small ones, which is reported.
+keep_pages_still() {
+	echo never >/sys/kernel/mm/transparent_hugepage/enabled
+	echo 0 >/proc/sys/vm/compaction_proactiveness
+}

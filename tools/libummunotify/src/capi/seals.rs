@@ -73,7 +73,7 @@ pub unsafe extern "C" fn ummunotify_handle_check(
 /// must be pinned, from before this call until the last recheck. `writable` says whether that pin
 /// is. From now on every invalidation of the range is reported.
 ///
-/// Sealing costs about half as much as a registration. So seal only where a registration was once
+/// Sealing costs nearly as much as a registration. So seal only where a registration was once
 /// lost to `UMMUNOTIFY_HIT_CLEARED` alone. If it fails, the range is as it was.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ummunotify_range_seal(

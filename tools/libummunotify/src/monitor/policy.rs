@@ -27,7 +27,7 @@ struct Place {
 
 /// Remembers where registrations were lost to reports that may have been needless.
 ///
-/// A seal costs about half as much as a registration. So a cache should seal only in those places,
+/// A seal costs nearly as much as a registration. So a cache should seal only in those places,
 /// and ever more rarely where the pages turn out to have changed. Tell this of each registration
 /// that an event ends, and ask it about each new one.
 #[derive(Debug, Default)]
