@@ -19,8 +19,8 @@ pub(crate) fn identify_pages(start: u64, ids: &mut [PageId], lookup: Lookup) -> 
     } else {
         0
     };
-    // SAFETY: The task has an address space, and the kernel checks the addresses. `ids` has room for
-    // `count` pointers, and any pointer is a valid `PageId`.
+    // SAFETY: The task has an address space, and the kernel checks the addresses. `ids` has room
+    // for `count` pointers, and any pointer is a valid `PageId`.
     let found = unsafe {
         if lookup.may_fault {
             let flags = flags | bindings::FOLL_NOWAIT;
