@@ -187,11 +187,19 @@ impl<'a> Writer<'a> {
             // With no memory for a node, these addresses miss.
             return self.replace(cell, null_mut());
         };
-        let width = 1 << ((levels - 1) * LEVEL_BITS);
-        for digit in granules.start / width..granules.end.div_ceil(width) {
-            let first = digit * width;
-            let part = granules.start.saturating_sub(first)..width.min(granules.end - first);
-            self.assign(&node.0[digit as usize], levels - 1, part);
+        if levels == 1 {
+            // Most writes are to these cells, which have no node below them to split or free.
+            for below in &node.0[granules.start as usize..granules.end as usize] {
+                // Pairs with the loads in `walk`, so that a reader finds the slot filled.
+                below.store(self.answer, Release);
+            }
+        } else {
+            let width = 1 << ((levels - 1) * LEVEL_BITS);
+            for digit in granules.start / width..granules.end.div_ceil(width) {
+                let first = digit * width;
+                let part = granules.start.saturating_sub(first)..width.min(granules.end - first);
+                self.assign(&node.0[digit as usize], levels - 1, part);
+            }
         }
         if node.0.iter().all(|cell| cell.load(Relaxed) == self.answer) {
             self.replace(cell, self.answer);
