@@ -132,18 +132,27 @@ fn parked_slot_is_reported_when_it_is_idle() {
     });
 }
 
-#[test]
-fn published_slot_is_filled() {
+fn publish_beside_a_neighbour<const SIZE: usize>() {
     model(|world| {
         let neighbour = world.insert_idle(1);
-        world.set(0..TOP, Some(&neighbour));
+        world.set(0..SIZE, Some(&neighbour));
         let early = reader(&world, |world| {
-            let found = world.find(TOP).map(|slot| world.hit(slot).unwrap());
+            let found = world.find(SIZE).map(|slot| world.hit(slot).unwrap());
             assert!(found.is_none_or(|held| *held == 2));
         });
-        world.set(TOP..2 * TOP, Some(&world.insert_idle(2)));
+        world.set(SIZE..2 * SIZE, Some(&world.insert_idle(2)));
         early.join().unwrap();
     });
+}
+
+#[test]
+fn published_slot_is_filled() {
+    publish_beside_a_neighbour::<TOP>();
+}
+
+#[test]
+fn published_page_is_filled() {
+    publish_beside_a_neighbour::<4096>();
 }
 
 #[test]
