@@ -81,7 +81,8 @@ static long random_batch(uint64_t *seed, int fd, bool watch)
 static long random_recheck(uint64_t *seed, int fd, unsigned long command)
 {
 	const __u64 cookie = below(seed, 8), start = address(arena) + cookie * 4 * PAGE;
-	struct ummunotify_watch watch = { .start = start, .end = start + 5 * PAGE, .cookie = cookie };
+	const __u64 end = start + 5 * PAGE;
+	struct ummunotify_watch watch = { .start = start, .end = end, .cookie = cookie };
 	struct { struct ummunotify_rewatch known; char excess[LARGEST_PAGE]; } call;
 	struct client client = { .fd = fd };
 	size_t size = sizeof(call.known);

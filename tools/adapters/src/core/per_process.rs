@@ -75,7 +75,7 @@ impl<T: Send + 'static> PerProcess<T> {
             has_parent: !before.is_null(),
             data: Mutex::new(data()),
         }));
-        // SAFETY: What is stored is never freed. If ours is not stored, no other thread has seen it.
+        // SAFETY: What is stored is never freed. If ours is not stored, no other thread saw it.
         unsafe {
             match self.0.compare_exchange(before, new, AcqRel, Acquire) {
                 Ok(_) => {

@@ -3,8 +3,9 @@
 //! A monitor for one stack, a watch for each of its registrations, and counts.
 //!
 //! While the stack can find no dead registration, its *gate* is open, and a lookup needs no other
-//! check. An invalidation shuts the gate. Lookups then check what they find, and take in the events.
-//! The gate opens again once each dead registration is known to be out of the stack's reach.
+//! check. An invalidation shuts the gate. Lookups then check what they find, and take in the
+//! events. The gate opens again once each dead registration is known to be out of the stack's
+//! reach.
 
 use std::{
     mem,
@@ -206,8 +207,8 @@ impl<K: Copy + Ord + Send + 'static> Watcher<K> {
 
     /// No lookup that starts from now on can find this registration, which the caller keeps alive.
     ///
-    /// A stack's own hooks can bring this about inside `free`, even one of ours. So it does not wait
-    /// for the lock, and then the gate stays shut until the registration ends.
+    /// A stack's own hooks can bring this about inside `free`, even one of ours. So it does not
+    /// wait for the lock, and then the gate stays shut until the registration ends.
     pub(crate) fn note_out_of_reach(&self, key: K) {
         let lock_now = |state: &'static State<K>| Some((state, state.data.try_lock().ok()?));
         if let Some((state, mut registry)) = self.state.own().and_then(lock_now) {

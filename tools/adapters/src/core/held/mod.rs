@@ -2,9 +2,10 @@
 
 //! Tells a job when the pages behind memory that it holds registered are replaced.
 //!
-//! A window or a mapped handle is registered once and never looked up, so no cache can mend it. Each
-//! such range that libibverbs has pinned gets a *guard*. A guard outlives its holds, so that holding
-//! the range again needs no lock and no system call, or after a needless report only a comparison.
+//! A window or a mapped handle is registered once and never looked up, so no cache can mend it.
+//! Each such range that libibverbs has pinned gets a *guard*. A guard outlives its holds, so that
+//! holding the range again needs no lock and no system call, or after a needless report only a
+//! comparison.
 //!
 //! Freeing a buffer just before its deregistration is harmless. So unless the range is about to be
 //! used, only pages that are in memory again count as replaced.

@@ -84,8 +84,9 @@ fn evict(registration: usize, address: usize) -> bool {
     release_only(registration, address | 1).and_then(|it| it.answer) == Some(OPAL_SUCCESS)
 }
 
-/// Open MPI's own hooks end a process that unmaps or discards memory from the base of a registration
-/// in use. This does the same, as soon as it can tell, unless the job might have been right.
+/// Open MPI's own hooks end a process that unmaps or discards memory from the base of a
+/// registration in use. This does the same, as soon as it can tell, unless the job might have been
+/// right.
 fn end_as_alone(dead: &Dead<usize>) -> Option<()> {
     let range = &dead.watched.range;
     let event = dead.event.as_ref()?;
@@ -198,7 +199,7 @@ unsafe extern "C" fn checked_iterate(
         }
         false => show(registration),
     });
-    // One that died before it was in the tree, or that is a parent's, would otherwise stay for good.
+    // One that died before it was in the tree, or that is a parent's, would otherwise never go.
     met_dead.map(|registration| evict(registration, start));
     result
 }
