@@ -11,7 +11,7 @@ absolute = $(if $(filter /%,$(firstword $($1))),,$(error $1 must be an absolute 
 $(call absolute,PREFIX)$(if $(LIBDIR),$(call absolute,LIBDIR))
 endif
 
-.PHONY: module prebuilt demo test test-debug test-kernels lint soak mutants boots bench bench-programs bench-backends bench-mpi wrong-data docs bindings \
+.PHONY: module prebuilt demo test test-long test-debug test-kernels lint soak mutants boots bench bench-programs bench-backends bench-mpi wrong-data docs bindings \
 	heap-trim install install-module uninstall uninstall-module dist deb rpm deb-module test-libfabric test-packages test-site test-stacks clean help
 
 module: ## ummunotify.ko, for the kernel tree KDIR; BACKEND=rust or portable overrides the choice
@@ -25,6 +25,9 @@ demo: ## An MPI job that delivers wrong data, and its cure, on soft-RoCE in QEMU
 
 test: ## The linters and the tests of CI; SUITES="..." picks some
 	@tools/tests/run $(SUITES)
+
+test-long: ## More MPI jobs than CI has time for, and the tests of the lab and the benchmarks
+	@tools/tests/run situations rechecks lab bench
 
 test-debug: ## The kselftests under KASAN, lockdep and kmemleak
 	@tools/tests/run debug
