@@ -97,11 +97,12 @@ impl World {
     /// Returns how many steps ours took.
     fn race(self: &Rc<Self>, ours: fn(&Self), theirs: VecDeque<(usize, Step)>) -> usize {
         let shared = Rc::new(RefCell::new((0, theirs)));
-        let (world, progress) = (Rc::clone(self), Rc::clone(&shared));
+        // Weak, or a failed test would drop the world with the thread's locals, and abort.
+        let (world, progress) = (Rc::downgrade(self), Rc::clone(&shared));
         ON_STEP.set(Some(Box::new(move || {
             let (taken, theirs) = &mut *progress.borrow_mut();
             while theirs.front().is_some_and(|(at, _)| at == taken) {
-                world.take(theirs.pop_front().unwrap().1);
+                world.upgrade().unwrap().take(theirs.pop_front().unwrap().1);
             }
             *taken += 1;
         })));
