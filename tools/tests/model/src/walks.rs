@@ -262,9 +262,10 @@ fn second_invalidation_does_not_return_before_the_first_has_told_the_file() {
     let first = client.watch(MANY, WHOLE, Kind::OneShot);
     let watch = |cookie| client.watch(cookie, byte(5), Kind::OneShot);
     let statuses: Vec<_> = (0..MANY).map(watch).collect();
-    let racing = Rc::clone(&client);
+    let racing = Rc::downgrade(&client);
     // By then the one watch of byte 0 has been visited, and has left the tree.
     ON_YIELD.set(Some(Box::new(move || {
+        let racing = racing.upgrade().unwrap();
         assert_eq!(
             (racing.is_valid(first), racing.counter().load()),
             (false, 0)
