@@ -156,7 +156,7 @@ impl<G, T> Index<G, T> {
         self.groups.first_key(least.into()).map(|id| id as u16)
     }
 
-    /// Whether the latest search that found no armed item covered `span` too.
+    /// Whether an earlier walk showed that no armed item overlaps `span`.
     #[inline]
     pub(crate) fn is_in_known_gap(&self, span: Span) -> bool {
         self.armed.is_in_known_gap(span)

@@ -78,14 +78,23 @@ impl Tree {
     }
 }
 
+/// The intervals that overlap a walk's span, apart from those that it has yet to give.
+#[derive(Clone, Copy, PartialEq)]
+enum Behind {
+    Nothing,
+    Only(*mut Interval),
+    Unknown,
+}
+
 /// # Invariants
 ///
-/// No interval overlaps `gap`. The trees' walks are of `walked`.
+/// No interval overlaps `gap`. The trees' walks are of `walked`, and `behind` is true of that.
 pub(super) struct Intervals {
     first: Tree,
     second: Tree,
     gap: Span,
     walked: Span,
+    behind: Behind,
 }
 
 impl Intervals {
@@ -96,6 +105,7 @@ impl Intervals {
             second: Tree::new(),
             gap: Span::default(),
             walked: Span::default(),
+            behind: Behind::Unknown,
         }
     }
 
@@ -110,6 +120,7 @@ impl Intervals {
             // INVARIANT: Nothing overlaps an empty gap.
             self.gap = Span::default();
         }
+        self.behind = Behind::Unknown;
         // SAFETY: The caller vouches for the interval, and by its invariants the tree is valid.
         unsafe { tree::interval_tree_insert(interval, &mut self.tree(lane).root) };
     }
@@ -118,6 +129,9 @@ impl Intervals {
     ///
     /// `interval` is in the tree of `lane`.
     pub(super) unsafe fn remove(&mut self, interval: *mut Interval, lane: Lane) {
+        if self.behind == Behind::Only(interval) {
+            self.behind = Behind::Nothing;
+        }
         let walked = self.walked;
         let from = self.tree(lane);
         if from.next == interval {
@@ -137,6 +151,7 @@ impl Intervals {
     /// Returns whether there are any. If no lane has one, that gap becomes the known one.
     #[inline]
     pub(super) fn begin_walk(&mut self, span: Span, lane: Lane) -> bool {
+        self.behind = Behind::Unknown;
         if span.start >= span.end {
             (self.first.next, self.second.next) = (null_mut(), null_mut());
             return false;
@@ -150,17 +165,30 @@ impl Intervals {
             self.gap = gap;
             return false;
         }
-        if lane == Lane::Second {
+        if lane == Lane::Second && !self.first.next.is_null() {
             self.first.next = null_mut();
+        } else {
+            self.behind = Behind::Nothing;
         }
         !self.first.next.is_null() || !self.second.next.is_null()
     }
 
     /// The walk's next interval. It gives each one that stays in its tree until then, once.
+    ///
+    /// If each was removed before the next step, the span becomes the known gap. That spares the
+    /// end of an invalidation its search.
     #[inline]
     pub(super) fn step(&mut self) -> Option<NonNull<Interval>> {
         let span = self.walked;
-        self.first.step(span).or_else(|| self.second.step(span))
+        let next = self.first.step(span).or_else(|| self.second.step(span));
+        match (next, self.behind) {
+            (Some(interval), Behind::Nothing) => self.behind = Behind::Only(interval.as_ptr()),
+            (Some(_), _) => self.behind = Behind::Unknown,
+            // INVARIANT: No interval is behind the walk, and none is ahead of it.
+            (None, Behind::Nothing) => self.gap = span,
+            (None, _) => {}
+        }
+        next
     }
 
     fn tree(&mut self, lane: Lane) -> &mut Tree {

@@ -27,6 +27,7 @@ mod uapi;
 
 mod atomic;
 mod client;
+mod gaps;
 mod merging;
 mod ordering;
 #[allow(dead_code)]
