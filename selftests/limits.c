@@ -171,6 +171,29 @@ TEST_F_TIMEOUT(module, charges_the_cgroup_and_gives_it_back, 600)
 	EXPECT_GT(before + slack, read_number(CGROUP "/memory.current", ""));
 }
 
+static long long vmalloc_bytes(void)
+{
+	write_file("/proc/sys/vm/stat_refresh", "1");
+	return 1024 * read_number("/proc/meminfo", "VmallocUsed:");
+}
+
+/* The one page that fdinfo leaves out is the top of the table of status pages. */
+TEST_F(module, takes_no_page_that_it_does_not_count)
+{
+	static const __u32 ring_slots[] = { 0, 1, 256 };
+	struct client clients[ARRAY_SIZE(ring_slots)][64];
+	const long long files = ARRAY_SIZE(clients[0]);
+
+	for (size_t size = 0; size < ARRAY_SIZE(ring_slots); size++) {
+		long long before = vmalloc_bytes(), taken;
+
+		for (int i = 0; i < files; i++)
+			open_extended(&clients[size][i], ring_slots[size], 0);
+		taken = (vmalloc_bytes() - before) / files;
+		EXPECT_GT(fdinfo(clients[size], "memory") + (long long)(PAGE + PAGE / 2), taken);
+	}
+}
+
 /* Some kernels refuse to map a page that is charged to any cgroup but the root. */
 TEST_F(module, maps_each_area_inside_a_cgroup)
 {

@@ -157,7 +157,8 @@ impl<T> Drop for Arc<T> {
 ///
 /// # Invariants
 ///
-/// The pointer is from `umn_alloc_pages`, and this owns the values that it points to.
+/// This owns the values that the pointer points to. It is from `umn_alloc_pages`, unless there are
+/// none, when it dangles.
 pub(crate) struct Array<T>(NonNull<[T]>, PhantomData<T>);
 
 // SAFETY: It owns its values, and any thread may free the allocation.
@@ -167,11 +168,14 @@ unsafe impl<T: Sync> Sync for Array<T> {}
 
 impl<T> Array<T> {
     pub(crate) fn new(len: usize, mut make: impl FnMut() -> T) -> Result<Self> {
-        const { assert!(align_of::<T>() <= ALIGNMENT) };
-        let size = len.checked_mul(size_of::<T>()).ok_or(ENOMEM)?;
-        // SAFETY: The size is not zero.
-        let room = NonNull::new(unsafe { sys::umn_alloc_pages(size.max(1), false) });
-        let room = room.ok_or(ENOMEM)?.cast::<T>();
+        const { assert!(align_of::<T>() <= ALIGNMENT && size_of::<T>() != 0) };
+        let room = match len.checked_mul(size_of::<T>()).ok_or(ENOMEM)? {
+            0 => NonNull::dangling(),
+            // SAFETY: The size is not zero.
+            size => NonNull::new(unsafe { sys::umn_alloc_pages(size, false) })
+                .ok_or(ENOMEM)?
+                .cast::<T>(),
+        };
         for index in 0..len {
             // SAFETY: The new allocation has room for `len` values, and is aligned.
             unsafe { room.add(index).write(make()) };
@@ -199,6 +203,9 @@ impl<T> DerefMut for Array<T> {
 
 impl<T> Drop for Array<T> {
     fn drop(&mut self) {
+        if self.is_empty() {
+            return;
+        }
         // SAFETY: By the invariants we own the values and their memory, and neither is used again.
         unsafe {
             self.0.drop_in_place();
