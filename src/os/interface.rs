@@ -61,7 +61,7 @@ pub(crate) struct PageId(pub(super) usize);
 pub(crate) struct Lookup {
     /// As for a write, which breaks copy-on-write.
     pub(crate) write: bool,
-    /// Takes the mapping lock, and any fault that needs no I/O and no help from userspace.
+    /// Takes the mapping lock, and any fault that waits for no locked page and no userfaultfd.
     pub(crate) may_fault: bool,
 }
 

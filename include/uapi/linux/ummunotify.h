@@ -304,9 +304,9 @@ struct ummunotify_rewatch {
  * SEAL; and RECHECK when the status word has changed. Without a pin of the whole
  * range, the answers mean nothing.
  *
- * These calls fault pages in, but wait for no I/O and no userfaultfd handler.
- * Where they would have to, and where there are no ordinary pages, they fail
- * with ENODATA.
+ * These calls fault pages in, but wait for no locked page and no userfaultfd
+ * handler. Where they would have to, and where there are no ordinary pages,
+ * they fail with ENODATA.
  */
 
 /* The pin is writable. A page that awaits copy-on-write is then another page. */
