@@ -35,7 +35,7 @@ ifneq ($(ummunotify-obstacle),)
 $(error The rust back end cannot be built, because $(ummunotify-obstacle))
 endif
 # The module has more than one object, so the crate's cannot have the module's name.
-ummunotify-y += ummunotify_crate.o
+ummunotify-y += ummunotify_crate.o src/os/rust/helpers.o
 $(obj)/ummunotify_crate.o: $(obj)/ummunotify.rs FORCE
 	+$(call if_changed_rule,rustc_o_rs)
 # For src/os/rust/compat.rs.

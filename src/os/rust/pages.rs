@@ -8,6 +8,13 @@ use kernel::{bindings, current, ffi::c_int};
 
 use crate::os::interface::{Lookup, PageId};
 
+#[allow(improper_ctypes)]
+extern "C" {
+    /// `put_page()`, from `helpers.c`. The exported `release_pages()` would not do, because it
+    /// skips the huge zero page, to which `get_user_pages()` does take references.
+    fn umn_put_page(page: *mut bindings::page);
+}
+
 /// Names the pages from `start` on, and returns how many it could. It keeps no reference to them.
 pub(crate) fn identify_pages(start: u64, ids: &mut [PageId], lookup: Lookup) -> usize {
     let (Ok(count), Some(_)) = (c_int::try_from(ids.len()), current!().mm()) else {
@@ -29,8 +36,10 @@ pub(crate) fn identify_pages(start: u64, ids: &mut [PageId], lookup: Lookup) -> 
             bindings::get_user_pages_fast_only(start, count, flags, pages)
         }
     }
-    .max(0);
-    // SAFETY: The call above took a reference to each of that many pages.
-    unsafe { bindings::release_pages(bindings::release_pages_arg { pages }, found) };
-    found as usize
+    .max(0) as usize;
+    for index in 0..found {
+        // SAFETY: The call above stored that many pages, and took a reference to each.
+        unsafe { umn_put_page(*pages.add(index)) };
+    }
+    found
 }
