@@ -73,4 +73,8 @@ impl kernel::Module for Ummunotify {
 }
 
 #[cfg(portable)]
-os::entry_points!(Ummunotify, OpenFile, engine::monitor::Monitor);
+os::entry_points!(
+    Ummunotify,
+    OpenFile,
+    os::notifier::Counted<engine::monitor::Monitor>
+);

@@ -13,8 +13,9 @@ use crate::os::{
     error::{Result, EINVAL, EMFILE},
     index::GROUPS,
     interface::Payer,
+    notifier::Notifier,
     shared::Shared,
-    yield_cpu, Arc, Notifier, Waiters, Word64,
+    yield_cpu, Arc, Waiters, Word64,
 };
 
 /// Its owner removes the file's watches before it drops this.

@@ -11,7 +11,9 @@ use crate::os::{
     admin, await_callbacks,
     error::{Result, EINTR, EMFILE, ERESTARTNOINTR},
     interface::{MappingLock, Opener, Payer, Resource, SpaceId},
-    lock_class, Arc, Notifier,
+    lock_class,
+    notifier::{Notifier, Notifiers},
+    Arc,
 };
 
 /// The kernel frees a dropped notifier after a grace period. A user may have this many more
@@ -23,6 +25,7 @@ pub(crate) struct Device {
     spaces: Arc<Registry<Notifier<Monitor>>>,
     /// Each monitor is a member under the user who attached it, until it has been freed.
     monitors: Arc<Registry<()>>,
+    notifiers: Notifiers,
 }
 
 impl Device {
@@ -32,6 +35,7 @@ impl Device {
             users: Registry::new(lock_class!(c"Device::users"))?,
             spaces: Registry::new(lock_class!(c"Device::spaces"))?,
             monitors: Registry::new(lock_class!(c"Device::monitors"))?,
+            notifiers: Notifiers::new()?,
         };
         Arc::new(device, Payer::Kernel)
     }
@@ -62,7 +66,7 @@ impl Device {
     ) -> Result<Member<Notifier<Monitor>>> {
         let attach = || {
             let counted = Member::join(&self.monitors, user.key(), u64::MAX, || Ok(()))?;
-            Notifier::new(Monitor::new(counted)?, held)
+            self.notifiers.attach(Monitor::new(counted)?, held)
         };
         // Any signal stops an attachment, and our callers do not expect to retry.
         Member::join(&self.spaces, space.key(), u64::MAX, attach).map_err(|error| match error {
@@ -75,16 +79,6 @@ impl Device {
     pub(super) fn limit_lingering(&self, user: &Member<Quotas>) {
         let most = admin::limit(Resource::Files).saturating_add(SPARE_NOTIFIERS);
         if self.monitors.members(user.key()) > most {
-            await_callbacks();
-        }
-    }
-}
-
-impl Drop for Device {
-    /// The code that frees a notifier must not be unloaded before it has run. What is left of it
-    /// after the count runs with preemption off, and unloading waits for that.
-    fn drop(&mut self) {
-        while !self.monitors.is_empty() {
             await_callbacks();
         }
     }

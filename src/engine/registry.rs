@@ -24,10 +24,6 @@ impl<V> Registry<V> {
         Arc::new(Self(SpinLock::new(Map::new(), class)?), Payer::Kernel)
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.0.lock().len() == 0
-    }
-
     pub(super) fn members(&self, key: u64) -> u64 {
         self.0.lock().get(key).map_or(0, |known| known.members)
     }

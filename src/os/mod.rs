@@ -19,14 +19,15 @@ pub(crate) mod index;
 pub(crate) mod interface;
 mod intervals;
 pub(crate) mod map;
+pub(crate) mod notifier;
 pub(crate) mod shared;
 pub(crate) mod user;
 
 pub(crate) use backend::{
     await_callbacks, current_address_space, fatal_signal_pending, identify_pages, lock_class,
     protection_replaces_pages, total_ram_pages, untagged, yield_cpu, AddressSpace, Arc, Array,
-    LockClass, Mutex, Native, Notifier, Registration, SetOnce, SpinLock, SpinLockGuard, Waiters,
-    Word32, Word64, PAGE_SIZE,
+    LockClass, Mutex, Native, Registration, SetOnce, SpinLock, SpinLockGuard, Waiters, Word32,
+    Word64, PAGE_SIZE,
 };
 #[cfg(portable)]
 pub(crate) use backend::{entry, entry_points, LockKey};

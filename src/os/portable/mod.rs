@@ -17,12 +17,11 @@ mod task;
 pub(super) mod tree;
 mod waiters;
 
-pub(super) use self::memory::{boxed, copy_from_user, copy_to_user, Boxed, ZeroedPages};
 pub(crate) use self::{
     device::Registration,
     entry::entry_points,
     memory::{Arc, Array, PAGE_SIZE},
-    notifier::{await_callbacks, protection_replaces_pages, Notifier},
+    notifier::{await_callbacks, protection_replaces_pages},
     once::SetOnce,
     sync::{
         lock_class, LockClass, LockKey, Mutex, Native, SpinLock, SpinLockGuard, Word32, Word64,
@@ -32,4 +31,8 @@ pub(crate) use self::{
         yield_cpu, AddressSpace,
     },
     waiters::Waiters,
+};
+pub(super) use self::{
+    memory::{boxed, copy_from_user, copy_to_user, Boxed, ZeroedPages},
+    notifier::{ExportedListener as Attachable, Notifier},
 };

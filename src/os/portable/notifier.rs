@@ -35,8 +35,7 @@ pub(crate) fn await_callbacks() {
 
 /// A listener that is attached to an address space. It does not keep the pages of that alive.
 ///
-/// Dropping this waits for nothing. The listener is dropped later, where it cannot sleep, and the
-/// module must not be unloaded until then.
+/// Dropping this waits for nothing. The listener is dropped later, where it cannot sleep.
 ///
 /// # Invariants
 ///
@@ -54,7 +53,11 @@ unsafe impl<T: ExportedListener> Sync for Notifier<T> {}
 impl<T: ExportedListener> Notifier<T> {
     /// Attaches to the caller's address space, whose mapping lock it takes unless that is `held`.
     /// Fails with `EINTR` if any signal is pending.
-    pub(crate) fn new(listener: T, held: Option<&MappingLock>) -> Result<Self> {
+    ///
+    /// # Safety
+    ///
+    /// The module must not be unloaded until `listener` has been dropped.
+    pub(crate) unsafe fn new(listener: T, held: Option<&MappingLock>) -> Result<Self> {
         let space = current_address_space().ok_or(EPERM)?;
         let locked = held.is_some_and(|lock| lock.space() == space);
         let listener = Boxed::into_raw(boxed(listener, Payer::Cgroup)?);

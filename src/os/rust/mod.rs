@@ -14,17 +14,21 @@ mod waiters;
 
 pub(crate) use kernel::{page::PAGE_SIZE, sync::SetOnce, task::might_sleep as yield_cpu};
 
-pub(super) use self::memory::{boxed, copy_from_user, copy_to_user, Boxed, ZeroedPages};
 pub(crate) use self::{
     device::Registration,
     memory::{Arc, Array},
-    notifier::{await_callbacks, protection_replaces_pages, Notifier},
+    notifier::{await_callbacks, protection_replaces_pages},
     pages::identify_pages,
     sync::{lock_class, LockClass, Mutex, Native, SpinLock, SpinLockGuard, Word32, Word64},
     task::{current_address_space, fatal_signal_pending, total_ram_pages, untagged, AddressSpace},
     waiters::Waiters,
 };
+pub(super) use self::{
+    memory::{boxed, copy_from_user, copy_to_user, Boxed, ZeroedPages},
+    notifier::Notifier,
+};
 use crate::os::error::Error;
+pub(super) use crate::os::interface::Listener as Attachable;
 
 /// The kernel's red-black and interval trees.
 pub(super) mod tree {

@@ -122,8 +122,7 @@ pub(crate) fn await_callbacks() {
 
 /// A listener that is attached to an address space. It does not keep the pages of that alive.
 ///
-/// Dropping this waits for nothing. The listener is dropped later, where it cannot sleep, and the
-/// module must not be unloaded until then.
+/// Dropping this waits for nothing. The listener is dropped later, where it cannot sleep.
 ///
 /// # Invariants
 ///
@@ -138,7 +137,11 @@ unsafe impl<T: Listener> Sync for Notifier<T> {}
 impl<T: Listener> Notifier<T> {
     /// Attaches to the caller's address space, whose mapping lock it takes unless that is `held`.
     /// Fails with `EINTR` if any signal is pending.
-    pub(crate) fn new(listener: T, held: Option<&MappingLock>) -> Result<Self> {
+    ///
+    /// # Safety
+    ///
+    /// The module must not be unloaded until `listener` has been dropped.
+    pub(crate) unsafe fn new(listener: T, held: Option<&MappingLock>) -> Result<Self> {
         let task = current!();
         let mm = task.mm().ok_or(EPERM)?;
         let raw = Opaque::new(bindings::mmu_notifier {

@@ -11,6 +11,7 @@ use std::{
     sync::{self, MutexGuard, OnceLock, Weak},
 };
 
+pub(super) use super::interface::Listener as Attachable;
 use super::{
     error::{EFAULT, Result},
     interface::{Listener, Lookup, MappingLock, PageId, Payer, SpaceId},
@@ -56,7 +57,7 @@ pub(crate) fn yield_cpu() {
     }
 }
 
-fn let_others_step() {
+pub(crate) fn let_others_step() {
     if let Some(mut others) = ON_STEP.take() {
         others();
         ON_STEP.set(Some(others));
@@ -258,7 +259,10 @@ impl<T: Listener> Drop for Notifier<T> {
 }
 
 impl<T: Listener> Notifier<T> {
-    pub(crate) fn new(listener: T, _: Option<&MappingLock>) -> Result<Self> {
+    /// # Safety
+    ///
+    /// Nothing is needed here. It is `unsafe` as the shipped back ends' are.
+    pub(crate) unsafe fn new(listener: T, _: Option<&MappingLock>) -> Result<Self> {
         let listener = sync::Arc::new(listener);
         LISTENER.set(Some(sync::Arc::downgrade(&listener) as _));
         Ok(Self(listener))

@@ -18,6 +18,9 @@ mod intervals;
 #[path = "../../../../../src/os/map.rs"]
 pub(crate) mod map;
 #[rustfmt::skip]
+#[path = "../../../../../src/os/notifier.rs"]
+pub(crate) mod notifier;
+#[rustfmt::skip]
 #[path = "../../../../../src/os/user.rs"]
 pub(crate) mod user;
 
