@@ -8,7 +8,7 @@ use std::{
     sync::atomic::{AtomicU32, AtomicU64},
 };
 
-use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use rustix::mm::{self, Advice, MapFlags, MprotectFlags, ProtFlags};
 
 use crate::error::{Error, Result};
 
@@ -43,21 +43,39 @@ impl Mapping {
         Self::own(start, size)
     }
 
-    /// Private memory, all zero.
+    /// Private memory, all zero, in small pages.
     pub(crate) fn private(size: usize) -> Result<Self> {
-        let rights = ProtFlags::READ | ProtFlags::WRITE;
+        Self::inaccessible(size)?.make_accessible()
+    }
+
+    /// Private memory, which a fork child finds zeroed.
+    pub(crate) fn wiped_on_fork(size: usize) -> Result<Self> {
+        let mapping = Self::inaccessible(size)?;
+        // SAFETY: The memory is ours, and zero is a valid value for every word of it.
+        unsafe { mm::madvise(mapping.start.as_ptr().cast(), size, Advice::LinuxWipeOnFork) }
+            .map_err(Error::system("mark a page MADV_WIPEONFORK"))?;
+        mapping.make_accessible()
+    }
+
+    /// The kernel would join accessible memory to a buffer of the program's that lies beside it.
+    /// Advice would then split the two again, and a split invalidates up to a huge page on each
+    /// side. So a private mapping stays inaccessible until advice has set it apart.
+    fn inaccessible(size: usize) -> Result<Self> {
+        let rights = ProtFlags::empty();
         // SAFETY: The kernel picks addresses that nothing else uses.
         let start = unsafe { mm::mmap_anonymous(null_mut(), size, rights, MapFlags::PRIVATE) };
         Self::own(start, size)
     }
 
-    /// Private memory, which a fork child finds zeroed.
-    pub(crate) fn wiped_on_fork(size: usize) -> Result<Self> {
-        let mapping = Self::private(size)?;
-        // SAFETY: The memory is ours, and zero is a valid value for every word of it.
-        unsafe { mm::madvise(mapping.start.as_ptr().cast(), size, Advice::LinuxWipeOnFork) }
-            .map_err(Error::system("mark a page MADV_WIPEONFORK"))?;
-        Ok(mapping)
+    fn make_accessible(self) -> Result<Self> {
+        let start = self.start.as_ptr().cast();
+        // Otherwise khugepaged fills in pages that were given back. A kernel without it refuses.
+        // SAFETY: The memory is ours, and this advice changes none of it.
+        let _ = unsafe { mm::madvise(start, self.size, Advice::LinuxNoHugepage) };
+        // SAFETY: The memory is ours, and only gains rights.
+        unsafe { mm::mprotect(start, self.size, MprotectFlags::READ | MprotectFlags::WRITE) }
+            .map_err(Error::system("map memory"))?;
+        Ok(self)
     }
 
     fn own(start: rustix::io::Result<*mut std::ffi::c_void>, size: usize) -> Result<Self> {

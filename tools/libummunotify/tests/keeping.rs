@@ -154,6 +154,54 @@ fn a_freed_buffer_leaves_no_pause_for_the_next_in_its_place() {
     }
 }
 
+/// Runs `act` when the next new mapping would end where a watched buffer starts, a page above the
+/// start of a huge page. Says whether the watch is still valid.
+fn watch_survives_a_neighbour(monitor: &Monitor, act: impl FnOnce()) -> bool {
+    let map = |size, rights| {
+        // SAFETY: The kernel picks addresses that nothing else uses.
+        unsafe { mm::mmap_anonymous(null_mut(), size, rights, MapFlags::PRIVATE) }.unwrap() as usize
+    };
+    // SAFETY: The callers below pass what `map` gave them, and do not use it again.
+    let unmap = |start, size| unsafe { mm::munmap(start as _, size) }.unwrap();
+    // Growing it later would make a mapping.
+    let mut fillers = Vec::with_capacity(1 << 20);
+    let huge = page() * page() / size_of::<u64>();
+    let room = map(4 * huge, ProtFlags::READ | ProtFlags::WRITE);
+    let buffer = (room + huge).next_multiple_of(huge) + page()..room + 4 * huge;
+    unmap(room, buffer.start - room);
+    // SAFETY: The byte is ours, and mapped.
+    unsafe { (buffer.start as *mut u8).write_volatile(1) };
+    let watch = monitor.watch(buffer.clone(), Repeat::Once).unwrap();
+
+    // The kernel takes the highest room that is free, so this fills all that is above the buffer.
+    while fillers.last().is_none_or(|last| *last > buffer.start) {
+        fillers.push(map(page(), ProtFlags::READ));
+    }
+    assert_eq!(fillers.pop(), Some(buffer.start - page()));
+    unmap(buffer.start - page(), page());
+
+    act();
+    let is_valid = watch.is_valid();
+    for filler in fillers {
+        unmap(filler, page());
+    }
+    unmap(buffer.start, buffer.len());
+    is_valid
+}
+
+#[test]
+fn own_mappings_invalidate_no_buffer_beside_them() {
+    let (monitor, elsewhere) = (Monitor::open().unwrap(), Arena::new(1));
+    let (cache, _) = Ledger::open(Options::default());
+    let first_miss = || drop(cache.get(elsewhere.pages(0..1).start, 1, Access::empty()));
+    let open_and_close = || drop(Ledger::open(Options::default()));
+    let survived = [
+        watch_survives_a_neighbour(&monitor, first_miss),
+        watch_survives_a_neighbour(&monitor, open_and_close),
+    ];
+    assert_eq!(survived, [true; 2]);
+}
+
 #[test]
 fn nothing_is_sealed_for_a_backend_that_may_not_pin() {
     let ((cache, ledger), arena) = (Ledger::open(Options::default()), Arena::new(1));

@@ -55,4 +55,5 @@ finish() {
 keep_pages_still() {
 	echo never >/sys/kernel/mm/transparent_hugepage/enabled
 	echo 0 >/proc/sys/vm/compaction_proactiveness
+	echo 0 >/proc/sys/vm/watermark_boost_factor
 }

@@ -53,15 +53,6 @@ impl<T: Zeroable> Arena<T> {
             if self.blank.is_empty() {
                 let size = BLOCKS_PER_MAPPING * Self::block_size();
                 let mapping = Mapping::private(size).ok()?;
-                // Otherwise khugepaged fills in the blocks that were given back.
-                // SAFETY: The memory is ours, and this advice changes none of it.
-                let _ = unsafe {
-                    madvise(
-                        mapping.start().as_ptr().cast(),
-                        size,
-                        Advice::LinuxNoHugepage,
-                    )
-                };
                 self.blank.extend(Self::blocks(&mapping));
                 self.mappings.push(mapping);
             }
