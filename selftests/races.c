@@ -21,6 +21,7 @@ static void *discard_all(void *argument)
 	struct job *job = argument;
 
 	discard(job->start, job->pages * PAGE);
+	store(job->returned, 1);
 	return NULL;
 }
 
@@ -102,6 +103,46 @@ TEST_F_TIMEOUT(race, watch_and_pin_during_a_discard, 600)
 		}
 	}
 	EXPECT_LT(0, in_the_window);
+}
+
+/* The watch is still valid when its pinned page goes, so a seal would list the next page. */
+TEST_F_TIMEOUT(race, seal_during_a_discard, 600)
+{
+	struct job job = { .start = map_pages(32768), .pages = 32768 };
+	char *middle = job.start + job.pages / 2 * PAGE;
+	int refused = 0;
+	struct pins pins;
+
+	open_pins(&pins, 1);
+	for (int round = 0; round < 50 && refused < 3; round++) {
+		struct ummunotify_watch begun, late, elsewhere;
+		int error;
+
+		for (size_t page = 0; page < job.pages; page++)
+			job.start[page * PAGE] = 1;
+		begun = add_watch(CLIENT, job.start, PAGE, 3 * round, 0);
+		elsewhere = add_watch(CLIENT, AT(0), PAGE, 3 * round + 1, 0);
+		start(&job, discard_all);
+		while (is_valid(CLIENT, &begun))
+			;
+		late = add_watch(CLIENT, middle, PAGE, 3 * round + 2, UMMUNOTIFY_WATCH_ONESHOT);
+		ASSERT_EQ(0, pin(&pins, 0, middle, PAGE));
+		while (!was_replaced(&pins, 0, middle) && !load(job.returned))
+			;
+		error = seal(CLIENT, late.cookie, UMMUNOTIFY_SEAL_WRITE);
+		ASSERT_EQ(0, seal(CLIENT, elsewhere.cookie, UMMUNOTIFY_SEAL_WRITE));
+		pthread_join(job.thread, NULL);
+		job.returned = 0;
+		if (!was_replaced(&pins, 0, middle))
+			continue;
+		ASSERT_NE(0, recheck(CLIENT, &late));
+		ASSERT_FALSE(is_valid(CLIENT, &late));
+		ASSERT_TRUE(error == EAGAIN || error == ESTALE);
+		refused += error == EAGAIN;
+	}
+	EXPECT_LT(0, refused);
+	add_watch(CLIENT, middle, PAGE, 1000, 0);
+	EXPECT_EQ(0, seal(CLIENT, 1000, UMMUNOTIFY_SEAL_WRITE));
 }
 
 FIXTURE_VARIANT(reader) { __u32 ring_slots; bool mapped; };

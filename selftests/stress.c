@@ -3,6 +3,7 @@
  * Threads watch, pin and replace the same few regions at random, while the kernel swaps, splits,
  * collapses, merges, compacts and migrates them. Whenever a pin differs from its address and no
  * replacing call is in flight, the watch must already say so, even if it was rechecked meanwhile.
+ * One more thread makes discards so long that a watch, a pin and a seal all fit inside one.
  */
 #include <linux/mempolicy.h>
 #include <sys/syscall.h>
@@ -24,6 +25,10 @@
 #define STEPS_PER_FORK 8000
 /* Each worker must see this many pins replaced, and as many intact. */
 #define ENOUGH 100
+/* So many seals must come between the loss of a pinned page and the end of its discard. */
+#define ENOUGH_LATE_SEALS 10
+/* What a long discard has to get through before it reaches the pins, and again afterwards. */
+#define BALLAST (2048 * PAGE)
 #define KSM "/sys/kernel/mm/ksm/"
 #define KHUGEPAGED_SLEEP "/sys/kernel/mm/transparent_hugepage/khugepaged/scan_sleep_millisecs"
 #define VMSTAT "/proc/vmstat"
@@ -47,6 +52,9 @@ static struct region {
 	bool resting;
 } regions[ARRAY_SIZE(kinds)];
 
+/* It lies between two ballasts, in one mapping. Only discard_slowly() replaces its pages. */
+static struct region slow_region;
+
 enum route { CLASSIC_READ, MAPPED_RING, RING_BY_READ, STATUS_WORDS, RECHECKS, ROUTES };
 
 struct slot {
@@ -66,7 +74,7 @@ struct worker {
 	struct pins pins;
 	struct slot slots[SLOTS];
 	__u64 seen, renewals;
-	long replacements, intact, missed, kept;
+	long replacements, intact, missed, kept, late_seals;
 };
 
 static bool stopping;
@@ -107,10 +115,42 @@ static void replace(struct region *region, uint64_t *seed)
 	pthread_mutex_unlock(&region->replacing);
 }
 
+static void *discard_slowly(void *unused)
+{
+	struct memory all;
+
+	create_memory(&all, MEMORY_private, slow_region.memory.start - BALLAST, 2 * BALLAST);
+	while (!load(stopping)) {
+		fill_memory(&all);
+		increment(slow_region.calls);
+		discard(all.start, all.length);
+		increment(slow_region.calls);
+	}
+	return unused;
+}
+
+/* During a long discard, this waits for the worst moment: when the pinned page has just gone. */
+static void seal_slot(struct worker *worker, size_t index)
+{
+	struct slot *slot = &worker->slots[index];
+	unsigned long calls = load(slow_region.calls);
+	bool is_late = false;
+	int error;
+
+	while (slot->region == &slow_region && !is_late && calls % 2 &&
+	       load(slow_region.calls) == calls)
+		is_late = was_replaced(&worker->pins, index, slot->start + 8 * worker->route);
+	error = seal(&worker->client, slot->watch.cookie,
+		     below(&worker->seed, 2) * UMMUNOTIFY_SEAL_WRITE);
+	if (is_late && error == EAGAIN)
+		increment(worker->late_seals);
+}
+
 static void renew(struct worker *worker, size_t index)
 {
 	struct slot *slot = &worker->slots[index];
-	struct region *region = some_region(&worker->seed);
+	bool is_slow = load(slow_region.calls) % 2 && below(&worker->seed, 2);
+	struct region *region = is_slow ? &slow_region : some_region(&worker->seed);
 	__u64 cookie = ++worker->renewals * SLOTS + index;
 	struct ummunotify_watch before = slot->watch;
 	bool reuses = worker->route == STATUS_WORDS && before.cookie && below(&worker->seed, 4);
@@ -138,7 +178,7 @@ static void renew(struct worker *worker, size_t index)
 	if (!load(region->resting) && !pin(&worker->pins, index, slot->start, slot->pages * PAGE))
 		slot->region = region;
 	if (slot->region && worker->route == RECHECKS)
-		seal(&worker->client, cookie, below(&worker->seed, 2) * UMMUNOTIFY_SEAL_WRITE);
+		seal_slot(worker, index);
 }
 
 /* This runs whether or not a call is in flight. Returns false if the watch is lost for good. */
@@ -195,7 +235,7 @@ static bool check(struct worker *worker, size_t index)
 	if (replaced & ~slot->reported) {
 		fprintf(stderr, "# missed: route %d, memory kind %d, pages %#x, reported %#x\n",
 			worker->route, slot->region->memory.kind, replaced, slot->reported);
-		worker->missed++;
+		increment(worker->missed);
 	}
 	if (replaced)
 		increment(worker->replacements);
@@ -324,7 +364,16 @@ static bool all_saw_enough(struct worker *workers)
 	for (struct worker *worker = workers; worker < workers + ROUTES; worker++)
 		if (load(worker->replacements) < ENOUGH || load(worker->intact) < ENOUGH)
 			return false;
-	return load(workers[RECHECKS].kept) >= ENOUGH;
+	return load(workers[RECHECKS].kept) >= ENOUGH &&
+	       load(workers[RECHECKS].late_seals) >= ENOUGH_LATE_SEALS;
+}
+
+static bool any_missed(struct worker *workers)
+{
+	for (struct worker *worker = workers; worker < workers + ROUTES; worker++)
+		if (load(worker->missed))
+			return true;
+	return false;
 }
 
 static void start_worker(struct worker *worker, enum route route, uint64_t seed)
@@ -355,6 +404,7 @@ FIXTURE_SETUP(stress)
 		create_memory(&regions[i].memory, kinds[i], ARENA + i * 4 * HUGE_PAGE, HUGE_PAGE);
 		pthread_mutex_init(&regions[i].replacing, NULL);
 	}
+	slow_region.memory.start = ARENA + ARRAY_SIZE(regions) * 4 * HUGE_PAGE + BALLAST;
 }
 
 FIXTURE_TEARDOWN(stress)
@@ -368,16 +418,23 @@ TEST_F_TIMEOUT(stress, no_replacement_is_missed, 100000)
 	int64_t deadline = nanoseconds() + setting("UMMUNOTIFY_SECONDS", 15) * SECOND;
 	static struct worker workers[ROUTES];
 	long replacements = 0, calls = 0;
+	struct client observer;
+	pthread_t slow_thread;
+	__u64 unexplained;
 
+	open_classic(&observer);
+	unexplained = counts(&observer).other;
 	TH_LOG("UMMUNOTIFY_SEED=%llu", (unsigned long long)seed);
 	for (int route = 0; route < ROUTES; route++)
 		start_worker(&workers[route], route, seed);
+	must(!pthread_create(&slow_thread, NULL, discard_slowly, NULL));
 	/* A short run goes on, within reason, until it has tried everything. */
 	while (nanoseconds() < deadline ||
-	       (!(all_activities_seen() && all_saw_enough(workers)) &&
+	       (!(all_activities_seen() && all_saw_enough(workers)) && !any_missed(workers) &&
 		nanoseconds() < deadline + 300 * SECOND))
 		disturb(&regions[below(&seed, ARRAY_SIZE(regions))], &seed);
 	store(stopping, true);
+	pthread_join(slow_thread, NULL);
 
 	for (struct worker *worker = workers; worker < workers + ROUTES; worker++) {
 		pthread_join(worker->thread, NULL);
@@ -390,6 +447,10 @@ TEST_F_TIMEOUT(stress, no_replacement_is_missed, 100000)
 	}
 	TH_LOG("%ld watches kept by a recheck", workers[RECHECKS].kept);
 	EXPECT_LE(ENOUGH, workers[RECHECKS].kept);
+	TH_LOG("%ld seals refused after their pin was lost", workers[RECHECKS].late_seals);
+	EXPECT_LE(ENOUGH_LATE_SEALS, workers[RECHECKS].late_seals);
+	/* That is the cause of an end which the module could not pair with a start. */
+	EXPECT_EQ(unexplained, counts(&observer).other);
 	EXPECT_TRUE(all_activities_seen());
 	for_each_activity(activity)
 		TH_LOG("%lld %s", activity->most, activity->name);

@@ -8,6 +8,7 @@
 mod attachment;
 pub(crate) mod device;
 mod handful;
+pub(crate) mod in_flight;
 mod limits;
 pub(crate) mod monitor;
 pub(crate) mod outbox;

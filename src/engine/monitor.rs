@@ -2,7 +2,7 @@
 
 //! Listens to one address space, for all of its files, and decides which changes invalidate.
 
-use super::{registry::Member, walk::Watches};
+use super::{in_flight::InFlight, registry::Member, walk::Watches};
 use crate::{
     os::{
         error::Result,
@@ -20,11 +20,6 @@ use crate::{
 const PUD_SIZE: u64 = (PAGE_SIZE * (PAGE_SIZE / size_of::<u64>()).pow(2)) as u64;
 
 pub(super) type Guard<'a> = SpinLockGuard<'a, Watches>;
-
-struct Pace {
-    wears: bool,
-    may_sleep: bool,
-}
 
 pub(crate) struct Monitor {
     watches: SpinLock<Watches>,
@@ -91,16 +86,20 @@ impl Monitor {
         self.watches.lock()
     }
 
-    /// Returns once every watch is invalid and every counter has moved, whoever took the steps.
     #[inline(never)]
-    fn walk<'a>(&'a self, mut watches: Guard<'a>, span: Span, cause: Cause, pace: Pace) {
-        let Pace { wears, may_sleep } = pace;
+    fn apply<'a>(&'a self, mut watches: Guard<'a>, call: Invalidation, cause: Cause) {
         if watches.is_busy() {
-            watches = self.take_turn(watches, may_sleep);
+            watches = self.take_turn(watches, call.may_sleep);
         }
-        if !watches.begin(span, cause, wears) {
-            return;
+        // In the same hold as the walk begins, so that no seal comes between an end and its walk.
+        let cause = track(&mut watches.in_flight, call, cause);
+        if watches.begin(call.span, cause, call.is_start) {
+            self.finish_walk(watches, call.may_sleep);
         }
+    }
+
+    /// Returns once every watch is invalid and every counter has moved, whoever took the steps.
+    fn finish_walk<'a>(&'a self, mut watches: Guard<'a>, may_sleep: bool) {
         let earlier_walks = watches.walks;
         while watches.walks == earlier_walks {
             watches.step();
@@ -133,6 +132,27 @@ impl Monitor {
     }
 }
 
+/// Notes a start or an end, and returns the cause to record it with.
+///
+/// Two kinds are left out, because a start of theirs can come without its end. A mere change of
+/// protection replaces no page, and a file can begin to ask for those between the two calls. A call
+/// that may not sleep is the OOM reaper's, whose victims make no more seals, and older kernels omit
+/// its end if another notifier fails the start.
+#[inline(always)]
+fn track(in_flight: &mut InFlight, call: Invalidation, cause: Cause) -> Cause {
+    if cause == Cause::Protection || !call.may_sleep {
+        return cause;
+    }
+    if call.is_start {
+        in_flight.start(call.span);
+    } else if !in_flight.end(call.span) {
+        // Attaching takes locks that should rule this out. If it still came midway, a seal may
+        // have been made since, and no recheck follows this cause.
+        return Cause::Other;
+    }
+    cause
+}
+
 /// `mprotect` of such a range may unshare a hugetlb page table. That drops the entries, so a later
 /// hole punch finds nothing to invalidate in this address space.
 fn spans_a_pud(span: Span) -> bool {
@@ -146,31 +166,19 @@ impl Listener for Monitor {
         let Some(cause) = self.cause(call.span, call.change) else {
             return;
         };
-        let watches = self.watches.lock();
-        if !watches.surely_ignores(call.span) {
-            self.walk(
-                watches,
-                call.span,
-                cause,
-                Pace {
-                    wears: call.is_start,
-                    may_sleep: call.may_sleep,
-                },
-            );
+        let mut watches = self.watches.lock();
+        if watches.surely_ignores(call.span) {
+            track(&mut watches.in_flight, call, cause);
+        } else {
+            self.apply(watches, call, cause);
         }
     }
 
     fn release(&self) {
         if self.released.exchange_if(0, 1).is_ok() {
-            self.walk(
-                self.peek(),
-                Span::EVERYTHING,
-                Cause::Gone,
-                Pace {
-                    wears: false,
-                    may_sleep: true,
-                },
-            );
+            let mut watches = self.lock();
+            watches.begin(Span::EVERYTHING, Cause::Gone, false);
+            self.finish_walk(watches, true);
         }
     }
 }

@@ -2,21 +2,23 @@
 
 //! Sealing a watch, and asking later whether it has the same pages.
 //!
-//! Pages are looked up with no lock of ours held, because a fault can call the notifier. Two rules
-//! keep a replacement from slipping past meanwhile:
+//! Pages are looked up with no lock of ours held, because a fault can call the notifier. Three
+//! rules keep a replacement from slipping past meanwhile:
 //!
 //! - A seal counts only if its watch is still valid *after* the pages were listed.
+//! - No invalidation of the watch's range may be in flight at that moment. One that started before
+//!   the watch was made has left it valid, and may have replaced a page since the pin.
 //! - A recheck gives the watch its new token *before* it compares. A replacement that the
 //!   comparison does not see ends later, and the notifier's call at its end kills that token.
 
 use super::{
-    attachment::Attachment, outbox::Outbox, page_list::PageList, seals::Seal, watch::Watch,
-    watcher::Watcher,
+    attachment::Attachment, monitor::Guard, outbox::Outbox, page_list::PageList, seals::Seal,
+    watch::Watch, watcher::Watcher,
 };
 use crate::{
     os::{
         admin,
-        error::{Result, EBUSY, EEXIST, EINVAL, ENOENT, ESTALE},
+        error::{Result, EAGAIN, EBUSY, EEXIST, EINVAL, ENOENT, ESTALE},
         index::Entry,
         Word64,
     },
@@ -40,13 +42,20 @@ struct Named<'a> {
 impl Named<'_> {
     /// Fails with `ENOENT` if the watch has been removed.
     fn change<T>(self, change: impl FnOnce(&mut Found<'_>) -> Result<T>) -> Result<T> {
-        self.attachment.change(|mut queue| {
-            let mut entry = queue.0.get(self.cookie).ok_or(ENOENT)?;
-            match entry.values().1.token == self.first_token {
-                true => change(&mut entry),
-                false => Err(ENOENT),
-            }
-        })
+        self.change_under(&mut self.attachment.monitor.lock(), change)
+    }
+
+    fn change_under<T>(
+        self,
+        watches: &mut Guard<'_>,
+        change: impl FnOnce(&mut Found<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let mut queue = self.attachment.queue(watches)?;
+        let mut entry = queue.0.get(self.cookie).ok_or(ENOENT)?;
+        match entry.values().1.token == self.first_token {
+            true => change(&mut entry),
+            false => Err(ENOENT),
+        }
     }
 }
 
@@ -138,10 +147,17 @@ impl Watcher {
     /// Records the pages behind a watch, as a pin that may `write` has them.
     pub(crate) fn seal(&self, cookie: u64, write: bool) -> Result {
         let watch = self.named(cookie)?;
-        let pages = PageList::new(watch.change(sealable)?, write, self.quotas.share())?;
+        let span = watch.change(sealable)?;
+        let pages = PageList::new(span, write, self.quotas.share())?;
         let mut seal = Some(Seal::new(cookie, pages)?);
-        watch.change(|entry| {
+        // Declared after the seal, so that a refused one is freed after unlocking.
+        let mut watches = watch.attachment.monitor.lock();
+        let is_unsettled = watches.in_flight.may_overlap(span);
+        watch.change_under(&mut watches, |entry| {
             sealable(entry)?;
+            if is_unsettled {
+                return Err(EAGAIN);
+            }
             let (outbox, watch) = entry.values();
             outbox.seals.add(&mut seal)?;
             watch.set_kind(Kind::Sealed);

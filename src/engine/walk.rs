@@ -9,6 +9,7 @@
 //! It first records, and only then moves the counter of each file, once.
 
 use super::{
+    in_flight::InFlight,
     outbox::{News, Outbox, HEARS_PROTECTION, IGNORES_PROTECTION},
     queue::Queue,
     recording::{record, WORN_OUT},
@@ -54,6 +55,7 @@ impl Walk {
 pub(super) struct Watches {
     index: Index<Outbox, Watch>,
     walk: Option<Walk>,
+    pub(super) in_flight: InFlight,
     /// The number of walks that have finished.
     pub(super) walks: u64,
     /// The number of steps that they took.
@@ -68,6 +70,7 @@ impl Watches {
         Self {
             index: Index::new(),
             walk: None,
+            in_flight: InFlight::new(),
             walks: 0,
             steps: 0,
             earliest_waiter: None,

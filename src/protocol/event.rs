@@ -33,6 +33,10 @@ impl Span {
         self.start <= other.start && other.end <= self.end
     }
 
+    pub(crate) fn overlaps(self, other: Self) -> bool {
+        self.start < other.end && other.start < self.end
+    }
+
     fn intersection(self, other: Self) -> Self {
         Self {
             start: self.start.max(other.start),

@@ -319,7 +319,8 @@ struct ummunotify_rewatch {
  * @cookie: in: an extended watch, which from now on is not one-shot
  *
  * Fails with ESTALE if the watch has been invalidated, and with EEXIST if it has
- * a seal.
+ * a seal. EAGAIN means that an invalidation of the range may be in flight, and
+ * leaves the watch as it was.
  */
 struct ummunotify_seal {
 	__u32 size;

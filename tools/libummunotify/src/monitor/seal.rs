@@ -49,8 +49,9 @@ impl Watch {
     /// says whether that pin is. Sealing takes time in proportion to the range, and from then on
     /// the watch reports every invalidation.
     ///
-    /// It fails if the watch is no longer valid, if the range is not ordinary memory, at a limit
-    /// of the module, and with a module that is too old. The watch is then as it was.
+    /// It fails if the watch is no longer valid, while another thread is invalidating the range,
+    /// if the range is not ordinary memory, at a limit of the module, and with a module that is too
+    /// old. The watch is then as it was.
     ///
     /// ```
     /// use ummunotify::{Access, Backend, Monitor, Repeat, verbs::Verbs};
@@ -80,7 +81,9 @@ impl Watch {
             };
             // SAFETY: This is the argument that the command takes.
             let sealed = unsafe { ioctl(fd, UMMUNOTIFY_SEAL, &mut seal, "seal a watch") };
-            let is_refused = sealed.is_err() && self.is_valid();
+            // An invalidation that is under way says nothing of the next try.
+            let is_lasting = matches!(&sealed, Err(error) if error.errno() != libc::EAGAIN);
+            let is_refused = is_lasting && self.is_valid();
             self.seal.is_broken.store(is_refused, Relaxed);
             self.seal.exists.store(sealed.is_ok(), Relaxed);
             sealed

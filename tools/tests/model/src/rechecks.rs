@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Seals and rechecks, with another thread's steps in every order among theirs.
+//! Watches, pins, seals and rechecks, with other threads' steps in every order among theirs.
 //!
 //! They share state only under the spinlock and through the page tables. So it is enough to let the
-//! other thread in before each hold of the lock and each lookup of pages.
+//! other threads in before each hold of the lock, each lookup of pages and each pin.
 
 use std::{
     cell::{Cell, RefCell},
@@ -11,15 +11,19 @@ use std::{
     rc::Rc,
 };
 
+use proptest::prelude::*;
+
 use crate::{
     client::{Client, Status, device, notify},
-    engine::walk::STEP,
+    engine::{in_flight::LISTED, walk::STEP},
     os::{
-        FRAMES, ON_STEP, PAGE_SIZE,
-        error::{EINVAL, ENODATA, ESTALE},
-        interface::Change,
+        FRAMES, ON_STEP, ON_YIELD, PAGE_SIZE,
+        error::{EAGAIN, EINVAL, ENODATA, ESTALE},
+        interface::{Change, Invalidation},
+        let_others_step, listener,
     },
     protocol::event::{Kind, Span},
+    seeded,
 };
 
 /// More than one piece of a list.
@@ -35,162 +39,342 @@ fn pages(first: u64, count: u64) -> Span {
 
 #[derive(Clone, Copy, Debug)]
 enum Step {
-    /// The notifier's call before a change of this page, or after it.
+    /// The notifier's call before a change of this page.
     Start(u64),
-    End(u64),
     Replace(u64),
+    /// Its call after one that left the page, and after one that replaced it.
+    End(u64),
+    EndReplaced(u64),
+    Watch,
+    Rewatch,
+    Pin,
+    Seal,
     Recheck,
+    Compare,
+}
+use Step::*;
+
+fn replacement(page: u64) -> Vec<Step> {
+    vec![Start(page), Replace(page), EndReplaced(page)]
+}
+
+fn needless_report(page: u64) -> Vec<Step> {
+    vec![Start(page), End(page)]
 }
 
 struct World {
     client: Client,
-    first: Status,
-    /// Each token that anyone was told.
-    tokens: RefCell<Vec<u64>>,
-    /// A call that replaced a page has returned.
+    /// The status slot of the watch, with each token that anyone was told.
+    told: RefCell<Vec<Status>>,
+    /// The pinned frames. Empty until the pin.
+    pinned: RefCell<Vec<usize>>,
+    is_sealed: Cell<bool>,
+    /// A call that replaced a pinned page has returned.
     is_stale: Cell<bool>,
+    /// For a failure's message.
+    history: RefCell<Vec<Step>>,
 }
 
 impl World {
-    fn new() -> Rc<Self> {
-        FRAMES.set((1..=PAGES as usize).collect());
+    /// There is a watch elsewhere, for `REWATCH` to take the place of.
+    fn after(steps: &[Step]) -> Rc<Self> {
+        // The page after the watch is there too.
+        FRAMES.set((1..=PAGES as usize + 1).collect());
         let client = Client::with_ring(&device(), 4, false);
-        let first = client.watch(COOKIE, pages(0, PAGES), Kind::OneShot);
-        Rc::new(Self {
+        client.watch(COOKIE - 1, pages(2 * PAGES, 1), Kind::OneShot);
+        let (told, pinned, is_sealed, is_stale, history) = Default::default();
+        let world = Rc::new(Self {
             client,
-            first,
-            tokens: vec![first.token].into(),
-            is_stale: false.into(),
-        })
-    }
-
-    fn sealed() -> Rc<Self> {
-        let world = Self::new();
-        world.client.0.seal(COOKIE, true).unwrap();
+            told,
+            pinned,
+            is_sealed,
+            is_stale,
+            history,
+        });
+        steps.iter().for_each(|step| world.take(*step));
         world
     }
 
+    fn sealed() -> Rc<Self> {
+        Self::after(&[Watch, Pin, Seal])
+    }
+
     fn is_valid(&self) -> bool {
-        let slot = self.first.slot;
-        let is_valid = |&token: &u64| self.client.is_valid(Status { slot, token });
-        self.tokens.borrow().iter().any(is_valid)
+        let told = self.told.borrow();
+        told.iter().any(|status| self.client.is_valid(*status))
+    }
+
+    fn differs_from_pin(&self, page: u64) -> bool {
+        let now = FRAMES.with_borrow(|frames| frames[page as usize]);
+        let pinned = self.pinned.borrow();
+        pinned.get(page as usize).is_some_and(|frame| *frame != now)
     }
 
     fn take(&self, step: Step) {
+        let (client, whole) = (&self.client, pages(0, PAGES));
         match step {
-            Step::Start(page) => notify(pages(page, 1), Change::Clear, true),
-            Step::Replace(page) => FRAMES.with_borrow_mut(|frames| frames[page as usize] = 0),
-            Step::End(page) => {
+            Start(page) => notify(pages(page, 1), Change::Clear, true),
+            Replace(page) => FRAMES.with_borrow_mut(|frames| frames[page as usize] += 1000),
+            End(page) => notify(pages(page, 1), Change::Clear, false),
+            EndReplaced(page) => {
                 notify(pages(page, 1), Change::Clear, false);
-                let is_replaced = FRAMES.with_borrow(|frames| frames[page as usize] == 0);
-                self.is_stale.set(self.is_stale.get() || is_replaced);
+                self.is_stale
+                    .set(self.is_stale.get() || self.differs_from_pin(page));
             }
-            Step::Recheck => {
-                let token = self.client.0.recheck(COOKIE);
-                self.tokens.borrow_mut().extend(token);
+            Watch => drop(
+                self.told
+                    .replace(vec![client.watch(COOKIE, whole, Kind::OneShot)]),
+            ),
+            Rewatch => drop(
+                self.told
+                    .replace(vec![client.rewatch(COOKIE, whole, Kind::OneShot)]),
+            ),
+            Pin => {
+                let_others_step();
+                let frames = FRAMES.with_borrow(|frames| frames[..PAGES as usize].to_vec());
+                self.pinned.replace(frames);
+            }
+            Seal => match client.0.seal(COOKIE, true) {
+                Ok(()) => self.is_sealed.set(true),
+                Err(error) => assert!(error == ESTALE || error == EAGAIN),
+            },
+            Recheck => {
+                if let Ok(token) = client.0.recheck(COOKIE) {
+                    let slot = self.told.borrow()[0].slot;
+                    self.told.borrow_mut().push(Status { slot, token });
+                }
+            }
+            Compare => {
+                let was_stale = self.is_stale.get();
+                let is_same = client.0.compare(COOKIE, whole).is_ok();
+                assert!(!(was_stale && is_same), "the same: {:?}", self.history);
             }
         }
-        assert!(!(self.is_stale.get() && self.is_valid()), "stale");
+        self.history.borrow_mut().push(step);
+        let is_wrong = self.is_stale.get() && self.is_valid();
+        assert!(!is_wrong, "stale: {:?}", self.history);
     }
 
-    /// Runs `ours`, with each of the other's steps before the step of ours that it is paired with.
-    /// Returns how many steps ours took.
-    fn race(self: &Rc<Self>, ours: fn(&Self), theirs: VecDeque<(usize, Step)>) -> usize {
-        let shared = Rc::new(RefCell::new((0, theirs)));
+    /// Runs `ours` and the other threads. Wherever they can come between two steps of ours,
+    /// `choose` is told how many can, and picks one of them. With a higher number ours goes on.
+    fn race(self: &Rc<Self>, ours: &[Step], theirs: &[Vec<Step>], choose: Chooser) {
+        let threads: Vec<VecDeque<_>> = theirs.iter().cloned().map(Into::into).collect();
+        let threads = Rc::new(RefCell::new(threads));
         // Weak, or a failed test would drop the world with the thread's locals, and abort.
-        let (world, progress) = (Rc::downgrade(self), Rc::clone(&shared));
+        let (world, others) = (Rc::downgrade(self), Rc::clone(&threads));
         ON_STEP.set(Some(Box::new(move || {
-            let (taken, theirs) = &mut *progress.borrow_mut();
-            while theirs.front().is_some_and(|(at, _)| at == taken) {
-                world.upgrade().unwrap().take(theirs.pop_front().unwrap().1);
+            let mut others = others.borrow_mut();
+            while let Some(thread) = Some(choose(others.len())).filter(|at| *at < others.len()) {
+                let step = others[thread].pop_front().unwrap();
+                world.upgrade().unwrap().take(step);
+                others.retain(|steps| !steps.is_empty());
             }
-            *taken += 1;
         })));
-        ours(self);
+        ours.iter().for_each(|step| self.take(*step));
         ON_STEP.take();
-        let (taken, late) = shared.take();
-        late.into_iter().for_each(|(_, step)| self.take(step));
-        taken
+        let late = threads.take().into_iter().flatten();
+        late.for_each(|step| self.take(step));
+
+        self.take(Recheck);
     }
 }
 
-/// Each way of placing `count` steps, in order, among `places`.
-fn placements(count: usize, places: usize) -> Vec<Vec<usize>> {
-    (0..count).fold(vec![vec![]], |shorter, _| {
-        let longer = shorter.into_iter().flat_map(|before: Vec<usize>| {
-            (before.last().copied().unwrap_or(0)..places)
-                .map(move |at| [&before[..], &[at]].concat())
-        });
-        longer.collect()
-    })
-}
+type Chooser = Box<dyn Fn(usize) -> usize>;
 
-/// In the end, a recheck keeps the watch just if nothing was replaced.
-fn explore(make: fn() -> Rc<World>, ours: fn(&World), theirs: &[Step], may_lose: bool) {
-    let places = make().race(ours, VecDeque::new()) + 1;
-    assert!(places > 5);
-    for placement in placements(theirs.len(), places) {
-        let world = make();
-        world.race(
-            ours,
-            placement.iter().copied().zip(theirs.to_vec()).collect(),
-        );
-        world.take(Step::Recheck);
-        assert!(may_lose || world.is_valid() != world.is_stale.get());
+/// Calls `run` once for each sequence of choices that it can make, and returns how many there are.
+fn each_order(run: impl Fn(Chooser)) -> usize {
+    // Each choice of the latest run, with the highest that it could have been.
+    let choices = Rc::new(RefCell::new(Vec::<(usize, usize)>::new()));
+    for runs in 1.. {
+        let (shared, made) = (Rc::clone(&choices), Cell::new(0));
+        run(Box::new(move |highest| {
+            let (mut choices, at) = (shared.borrow_mut(), made.replace(made.get() + 1));
+            if at == choices.len() {
+                choices.push((0, highest));
+            }
+            choices[at].0
+        }));
+        let mut choices = choices.borrow_mut();
+        let Some(open) = choices.iter().rposition(|(made, highest)| made < highest) else {
+            return runs;
+        };
+        choices.truncate(open + 1);
+        choices[open].0 += 1;
     }
+    unreachable!()
 }
 
-fn doubted() -> Rc<World> {
-    let world = World::sealed();
-    notify(pages(0, PAGES), Change::Clear, true);
-    world
+/// Returns in how many orders the watch was sealed, and in how many it was not.
+fn explore(before: &[Step], ours: &[Step], theirs: &[Vec<Step>]) -> (usize, usize) {
+    let sealed = Cell::new(0);
+    let orders = each_order(|choose| {
+        let world = World::after(before);
+        world.race(ours, theirs, choose);
+        let is_lost = world.is_sealed.get() && !world.is_stale.get() && !world.is_valid();
+        assert!(!is_lost, "lost: {:?}", world.history);
+        sealed.set(sealed.get() + usize::from(world.is_sealed.get()));
+    });
+    assert!(orders > 10);
+    (sealed.get(), orders - sealed.get())
 }
 
-fn recheck(world: &World) {
-    world.take(Step::Recheck);
+fn life(first: Step) -> [Step; 6] {
+    [first, Pin, Seal, Recheck, Compare, Recheck]
 }
 
 #[test]
+fn seal_never_records_a_page_that_came_after_the_pin() {
+    for first in [Watch, Rewatch] {
+        for theirs in [replacement(0), replacement(PAGES - 1), needless_report(3)] {
+            let (sealed, refused) = explore(&[], &life(first), &[theirs]);
+            assert!(sealed > 0 && refused > 0);
+        }
+    }
+}
+
+#[test]
+fn invalidation_beside_the_watch_never_stops_a_seal() {
+    let (_, refused) = explore(&[], &[Watch, Pin, Seal], &[replacement(PAGES)]);
+    assert_eq!(refused, 0);
+}
+
+fn invalidation() -> impl Strategy<Value = Vec<Step>> {
+    let page = || prop::sample::select(&[0, PAGES - 1, PAGES]);
+    prop_oneof![
+        page().prop_map(replacement),
+        page().prop_map(needless_report)
+    ]
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 8 * seeded().cases, ..seeded() })]
+
+    /// These have too many orders to try them all. A crowd leaves room to list only one of them.
+    #[test]
+    fn several_invalidations_at_once_leave_nothing_stale(
+        first in prop::sample::select(&[Watch, Rewatch]),
+        is_crowded: bool,
+        theirs in prop::collection::vec(invalidation(), 2..=3),
+        choices in prop::collection::vec(0..8usize, 40),
+    ) {
+        let crowd = usize::from(is_crowded) * (LISTED - 1);
+        let world = World::after(&vec![Start(PAGES); crowd]);
+        let choices = RefCell::new(choices);
+        let choose = move |highest| choices.borrow_mut().pop().unwrap_or(highest);
+        world.race(&life(first), &theirs, Box::new(choose));
+        // Once they have ended, none is left in the way of a seal.
+        (0..crowd).for_each(|_| world.take(End(PAGES)));
+        world.client.watch(COOKIE + 1, pages(0, PAGES), Kind::OneShot);
+        prop_assert_eq!(world.client.0.seal(COOKIE + 1, true), Ok(()));
+    }
+}
+
+/// The watch is sealed, and a recheck has both pieces of its list to compare.
+const DOUBTED: &[Step] = &[
+    Watch,
+    Pin,
+    Seal,
+    Start(0),
+    End(0),
+    Start(PAGES - 1),
+    End(PAGES - 1),
+];
+
+#[test]
 fn replacement_anywhere_in_a_recheck_is_seen() {
-    use Step::*;
     for page in [0, PAGES - 1] {
-        explore(
-            doubted,
-            recheck,
-            &[Start(page), Replace(page), End(page)],
-            false,
-        );
+        explore(DOUBTED, &[Recheck], &[replacement(page)]);
     }
 }
 
 #[test]
 fn second_recheck_learns_no_token_before_the_first_has_compared() {
-    use Step::*;
-    let replaced = || {
-        let world = doubted();
-        world.take(Replace(PAGES - 1));
-        world.take(End(PAGES - 1));
-        world
-    };
-    explore(replaced, recheck, &[Recheck, Recheck], false);
     explore(
-        doubted,
-        recheck,
-        &[Start(0), Recheck, Replace(0), End(0), Recheck],
-        false,
+        DOUBTED,
+        &[Recheck],
+        &[replacement(PAGES - 1), vec![Recheck]],
     );
+    let replaced = [DOUBTED, &replacement(PAGES - 1)].concat();
+    explore(&replaced, &[Recheck], &[vec![Recheck, Recheck]]);
 }
 
 #[test]
 fn needless_report_anywhere_in_a_recheck_loses_nothing() {
-    explore(doubted, recheck, &[Step::Start(3), Step::End(3)], false);
+    explore(DOUBTED, &[Recheck], &[needless_report(3)]);
 }
 
 #[test]
-fn seal_never_records_a_page_that_came_after_the_pin() {
-    use Step::*;
-    let seal = |world: &World| _ = world.client.0.seal(COOKIE, true);
-    explore(World::new, seal, &[Start(0), Replace(0), End(0)], true);
+fn invalidation_past_the_list_stops_seals_until_it_ends() {
+    let world = World::after(&[Start(PAGES); LISTED]);
+    for step in [Start(0), Watch, Pin, Replace(0)] {
+        world.take(step);
+    }
+    (0..LISTED).for_each(|_| world.take(End(PAGES)));
+    assert_eq!(world.client.0.seal(COOKIE, true), Err(EAGAIN));
+    world.take(EndReplaced(0));
+    world.client.watch(COOKIE + 1, pages(0, 1), Kind::OneShot);
+    assert_eq!(world.client.0.seal(COOKIE + 1, true), Ok(()));
+}
+
+#[test]
+fn end_that_waits_for_its_turn_is_still_in_flight() {
+    let world = World::after(&[Start(0), Watch, Pin, Replace(0)]);
+    for cookie in 0..8 * STEP as u64 {
+        world
+            .client
+            .watch(100 + cookie, pages(PAGES, 1), Kind::OneShot);
+    }
+    // The end comes in a pause of the long walk, and the seal in a pause of the end.
+    let (ending, sealing) = (Rc::downgrade(&world), Rc::downgrade(&world));
+    ON_YIELD.set(Some(Box::new(move || {
+        ON_YIELD.set(Some(Box::new(move || {
+            let world = sealing.upgrade().unwrap();
+            assert_eq!(world.client.0.seal(COOKIE, true), Err(EAGAIN));
+        })));
+        ending.upgrade().unwrap().take(EndReplaced(0));
+    })));
+    world.take(Start(PAGES));
+    assert!(world.is_stale.get() && ON_YIELD.take().is_none());
+}
+
+/// As if the notifier had been attached after the start.
+#[test]
+fn end_with_no_start_leaves_nothing_stale() {
+    let theirs = vec![Replace(0), EndReplaced(0)];
+    each_order(|choose| {
+        let world = World::after(&[]);
+        world.race(&[Watch, Pin, Seal, Recheck], &[theirs.clone()], choose);
+        world.client.watch(COOKIE + 1, pages(0, 1), Kind::OneShot);
+        assert_eq!(world.client.0.seal(COOKIE + 1, true), Ok(()));
+    });
+}
+
+#[test]
+fn start_that_another_notifier_failed_stops_no_seal() {
+    let world = World::after(&[]);
+    listener().invalidate(Invalidation {
+        span: pages(0, 1),
+        change: Change::Clear,
+        is_start: true,
+        may_sleep: false,
+    });
+    [Watch, Pin, Seal]
+        .into_iter()
+        .for_each(|step| world.take(step));
+    assert!(world.is_sealed.get());
+}
+
+#[test]
+fn asking_for_protection_during_a_change_of_it_ends_no_other_invalidation() {
+    let device = device();
+    FRAMES.set(vec![1]);
+    let client = Client::with_ring(&device, 0, false);
+    notify(pages(0, 1), Change::PageProtection, true);
+    notify(pages(0, 1), Change::Clear, true);
+    let _asking = Client::with_ring(&device, 0, true);
+    notify(pages(0, 1), Change::PageProtection, false);
+    client.watch(COOKIE, pages(0, 1), Kind::OneShot);
+    assert_eq!(client.0.seal(COOKIE, true), Err(EAGAIN));
 }
 
 #[test]
@@ -212,7 +396,7 @@ fn recheck_compares_all_that_was_doubted_and_nothing_else() {
 fn comparison_stays_inside_the_watch_and_needs_pages() {
     let world = World::sealed();
     assert_eq!(world.client.0.compare(COOKIE, pages(1, PAGES)), Err(EINVAL));
-    FRAMES.with_borrow_mut(|frames| frames.pop());
+    FRAMES.with_borrow_mut(|frames| frames.truncate(PAGES as usize - 1));
     assert_eq!(
         world.client.0.compare(COOKIE, pages(0, PAGES)),
         Err(ENODATA)

@@ -35,10 +35,6 @@ enum Call {
     Invalidate(Span, bool),
 }
 
-fn overlap(one: Span, other: Span) -> bool {
-    one.start < other.end && other.start < one.end
-}
-
 struct Watched {
     span: Span,
     kind: Kind,
@@ -139,7 +135,7 @@ impl World {
         // A walk that is under way may put this one off until after more watches are added.
         let mut earlier = Vec::new();
         for (key, watched) in self.watches.borrow_mut().iter_mut() {
-            if counts(key.0) && overlap(watched.span, span) {
+            if counts(key.0) && watched.span.overlaps(span) {
                 let was_valid = self.files[key.0].is_valid(watched.status);
                 earlier.push((*key, watched.events.len(), was_valid));
                 watched.touched = true;
@@ -159,7 +155,7 @@ impl World {
 
         let mut watches = self.watches.borrow_mut();
         for (key, watched) in watches.iter_mut() {
-            watched.touched |= counts(key.0) && overlap(watched.span, span);
+            watched.touched |= counts(key.0) && watched.span.overlaps(span);
         }
         for ((file, cookie), events, was_valid) in earlier {
             let Some(watched) = watches.get_mut(&(file, cookie)) else {
@@ -351,6 +347,15 @@ fn loop_of_open_and_close_piles_up_no_notifiers() {
         most = most.max(LINGERING.with_borrow(Vec::len));
     }
     assert!((4096..4200).contains(&most));
+}
+
+#[test]
+fn device_is_not_gone_before_its_notifiers_are_freed() {
+    let device = device();
+    Client::open(&device).0.attach(None).unwrap();
+    assert_eq!(LINGERING.with_borrow(Vec::len), 1);
+    drop(device);
+    assert_eq!(LINGERING.with_borrow(Vec::len), 0);
 }
 
 #[test]
