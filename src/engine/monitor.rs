@@ -134,20 +134,23 @@ impl Monitor {
 
 /// Notes a start or an end, and returns the cause to record it with.
 ///
-/// Two kinds are left out, because a start of theirs can come without its end. A mere change of
+/// Two kinds are left out, because their starts and ends do not come in pairs. A mere change of
 /// protection replaces no page, and a file can begin to ask for those between the two calls. A call
 /// that may not sleep is the OOM reaper's, whose victims make no more seals, and older kernels omit
 /// its end if another notifier fails the start.
 #[inline(always)]
 fn track(in_flight: &mut InFlight, call: Invalidation, cause: Cause) -> Cause {
-    if cause == Cause::Protection || !call.may_sleep {
+    if cause == Cause::Protection {
         return cause;
     }
     if call.is_start {
-        in_flight.start(call.span);
-    } else if !in_flight.end(call.span) {
-        // Attaching takes locks that should rule this out. If it still came midway, a seal may
-        // have been made since, and no recheck follows this cause.
+        if call.may_sleep {
+            in_flight.start(call.span);
+        }
+    } else if !call.may_sleep || !in_flight.end(call.span) {
+        // A seal may have been made since the start, and no recheck follows this cause. Attaching
+        // takes locks that should keep it from coming midway. If it did, and the start found no
+        // notifier at all, the kernel has not marked the end as one that may sleep.
         return Cause::Other;
     }
     cause

@@ -349,15 +349,37 @@ fn end_with_no_start_leaves_nothing_stale() {
     });
 }
 
+fn notify_without_sleeping(page: u64, is_start: bool) {
+    listener().invalidate(Invalidation {
+        span: pages(page, 1),
+        change: Change::Clear,
+        is_start,
+        may_sleep: false,
+    });
+}
+
+/// The kernel marks a call as one that may sleep only if its start finds a notifier.
+#[test]
+fn end_whose_start_found_no_notifier_leaves_nothing_stale() {
+    let world = World::after(&[Watch, Pin, Replace(0), Seal]);
+    notify_without_sleeping(0, false);
+    assert!(world.is_sealed.get() && world.differs_from_pin(0));
+    assert_eq!(world.client.0.recheck(COOKIE), Err(ESTALE));
+}
+
+#[test]
+fn end_that_may_not_sleep_ends_no_other_invalidation() {
+    let world = World::after(&[Start(0)]);
+    notify_without_sleeping(0, true);
+    notify_without_sleeping(0, false);
+    world.take(Watch);
+    assert_eq!(world.client.0.seal(COOKIE, true), Err(EAGAIN));
+}
+
 #[test]
 fn start_that_another_notifier_failed_stops_no_seal() {
     let world = World::after(&[]);
-    listener().invalidate(Invalidation {
-        span: pages(0, 1),
-        change: Change::Clear,
-        is_start: true,
-        may_sleep: false,
-    });
+    notify_without_sleeping(0, true);
     [Watch, Pin, Seal]
         .into_iter()
         .for_each(|step| world.take(step));
