@@ -63,7 +63,7 @@ pub(crate) struct Array<T>(VVec<T>);
 
 impl<T> Array<T> {
     pub(crate) fn new(len: usize, mut make: impl FnMut() -> T) -> Result<Self> {
-        let mut values = VVec::with_capacity(len, GFP_KERNEL_ACCOUNT)?;
+        let mut values = VVec::with_capacity(len, GFP_KERNEL_ACCOUNT | __GFP_NOWARN)?;
         for _ in 0..len {
             values.push_within_capacity(make()).map_err(|_| ENOMEM)?;
         }
