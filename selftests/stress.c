@@ -3,7 +3,7 @@
  * Threads watch, pin and replace the same few regions at random, while the kernel swaps, splits,
  * collapses, merges, compacts and migrates them. Whenever a pin differs from its address and no
  * replacing call is in flight, the watch must already say so, even if it was rechecked meanwhile.
- * One more thread makes discards so long that a watch, a pin and a seal all fit inside one.
+ * One more thread makes long discards, and another holds each open to watch, pin and seal in it.
  */
 #include <linux/mempolicy.h>
 #include <sys/syscall.h>
@@ -26,9 +26,9 @@
 /* Each worker must see this many pins replaced, and as many intact. */
 #define ENOUGH 100
 /* So many seals must come between the loss of a pinned page and the end of its discard. */
-#define ENOUGH_LATE_SEALS 10
+#define ENOUGH_LATE_SEALS 3
 /* What a long discard has to get through before it reaches the pins, and again afterwards. */
-#define BALLAST (2048 * PAGE)
+#define BALLAST (1024 * PAGE)
 #define KSM "/sys/kernel/mm/ksm/"
 #define KHUGEPAGED_SLEEP "/sys/kernel/mm/transparent_hugepage/khugepaged/scan_sleep_millisecs"
 #define VMSTAT "/proc/vmstat"
@@ -54,6 +54,7 @@ static struct region {
 
 /* It lies between two ballasts, in one mapping. Only discard_slowly() replaces its pages. */
 static struct region slow_region;
+static struct { long refused, missed; } late_seals;
 
 enum route { CLASSIC_READ, MAPPED_RING, RING_BY_READ, STATUS_WORDS, RECHECKS, ROUTES };
 
@@ -74,7 +75,7 @@ struct worker {
 	struct pins pins;
 	struct slot slots[SLOTS];
 	__u64 seen, renewals;
-	long replacements, intact, missed, kept, late_seals;
+	long replacements, intact, missed, kept;
 };
 
 static bool stopping;
@@ -115,35 +116,84 @@ static void replace(struct region *region, uint64_t *seed)
 	pthread_mutex_unlock(&region->replacing);
 }
 
+/* On CPU 0, the caller then runs before all threads of a lower priority. Ordinary ones have 0. */
+static void set_priority(int priority)
+{
+	struct sched_param parameter = { priority };
+
+	run_on_cpu(0);
+	must(!sched_setscheduler(0, priority ? SCHED_FIFO : SCHED_OTHER, &parameter));
+}
+
 static void *discard_slowly(void *unused)
 {
-	struct memory all;
+	char *start = slow_region.memory.start - BALLAST;
 
-	create_memory(&all, MEMORY_private, slow_region.memory.start - BALLAST, 2 * BALLAST);
 	while (!load(stopping)) {
-		fill_memory(&all);
+		/* Past the workers' words. */
+		for (size_t at = 64; at < 2 * BALLAST; at += PAGE)
+			start[at] = 1;
+		set_priority(1);
 		increment(slow_region.calls);
-		discard(all.start, all.length);
+		discard(start, 2 * BALLAST);
 		increment(slow_region.calls);
+		set_priority(0);
 	}
 	return unused;
 }
 
-/* During a long discard, this waits for the worst moment: when the pinned page has just gone. */
-static void seal_slot(struct worker *worker, size_t index)
+/* Lets the discard go on for a while, and says whether it has returned. Each nap is longer. */
+static bool returns_during_nap(unsigned long calls, unsigned int *microseconds)
 {
-	struct slot *slot = &worker->slots[index];
-	unsigned long calls = load(slow_region.calls);
-	bool is_late = false;
+	usleep(*microseconds);
+	*microseconds += *microseconds / 4;
+	return load(slow_region.calls) != calls;
+}
+
+/* Watches and pins during a discard, and seals at the worst moment: when the page has just gone. */
+static void seal_late(struct client *client, struct pins *pins, unsigned long calls)
+{
+	char *page = slow_region.memory.start + 2 * BUSY_PAGES * PAGE;
+	struct ummunotify_watch watch = add_watch(client, page, PAGE, 2, UMMUNOTIFY_WATCH_ONESHOT);
+	unsigned int nap = 10;
+	bool is_lost = false;
 	int error;
 
-	while (slot->region == &slow_region && !is_late && calls % 2 &&
-	       load(slow_region.calls) == calls)
-		is_late = was_replaced(&worker->pins, index, slot->start + 8 * worker->route);
-	error = seal(&worker->client, slot->watch.cookie,
-		     below(&worker->seed, 2) * UMMUNOTIFY_SEAL_WRITE);
-	if (is_late && error == EAGAIN)
-		increment(worker->late_seals);
+	must(!pin(pins, 0, page, PAGE));
+	while (!is_lost && !returns_during_nap(calls, &nap))
+		is_lost = was_replaced(pins, 0, page);
+	error = seal(client, watch.cookie, UMMUNOTIFY_SEAL_WRITE);
+	while (!returns_during_nap(calls, &nap))
+		;
+	if (is_lost && (!recheck(client, &watch) || is_valid(client, &watch)))
+		increment(late_seals.missed);
+	if (is_lost && error == EAGAIN)
+		increment(late_seals.refused);
+	remove_watch(client, watch.cookie);
+}
+
+/* The start of a discard wakes this thread, which holds it open by taking its CPU. */
+static void *interrupt_discards(void *unused)
+{
+	struct ummunotify_event events[8];
+	struct client client;
+	struct pins pins;
+
+	open_extended(&client, 0, 0);
+	open_pins(&pins, 1);
+	set_priority(2);
+	while (!load(stopping)) {
+		unsigned long calls;
+
+		add_watch(&client, slow_region.memory.start, PAGE, 1, UMMUNOTIFY_WATCH_ONESHOT);
+		poll(&(struct pollfd){ .fd = client.fd, .events = POLLIN }, 1, 1000);
+		calls = load(slow_region.calls);
+		if (calls % 2)
+			seal_late(&client, &pins, calls);
+		remove_watch(&client, 1);
+		take_events(&client, events, ARRAY_SIZE(events));
+	}
+	return unused;
 }
 
 static void renew(struct worker *worker, size_t index)
@@ -178,7 +228,7 @@ static void renew(struct worker *worker, size_t index)
 	if (!load(region->resting) && !pin(&worker->pins, index, slot->start, slot->pages * PAGE))
 		slot->region = region;
 	if (slot->region && worker->route == RECHECKS)
-		seal_slot(worker, index);
+		seal(&worker->client, cookie, below(&worker->seed, 2) * UMMUNOTIFY_SEAL_WRITE);
 }
 
 /* This runs whether or not a call is in flight. Returns false if the watch is lost for good. */
@@ -365,7 +415,7 @@ static bool all_saw_enough(struct worker *workers)
 		if (load(worker->replacements) < ENOUGH || load(worker->intact) < ENOUGH)
 			return false;
 	return load(workers[RECHECKS].kept) >= ENOUGH &&
-	       load(workers[RECHECKS].late_seals) >= ENOUGH_LATE_SEALS;
+	       load(late_seals.refused) >= ENOUGH_LATE_SEALS;
 }
 
 static bool any_missed(struct worker *workers)
@@ -373,7 +423,7 @@ static bool any_missed(struct worker *workers)
 	for (struct worker *worker = workers; worker < workers + ROUTES; worker++)
 		if (load(worker->missed))
 			return true;
-	return false;
+	return load(late_seals.missed);
 }
 
 static void start_worker(struct worker *worker, enum route route, uint64_t seed)
@@ -404,7 +454,10 @@ FIXTURE_SETUP(stress)
 		create_memory(&regions[i].memory, kinds[i], ARENA + i * 4 * HUGE_PAGE, HUGE_PAGE);
 		pthread_mutex_init(&regions[i].replacing, NULL);
 	}
-	slow_region.memory.start = ARENA + ARRAY_SIZE(regions) * 4 * HUGE_PAGE + BALLAST;
+	create_memory(&slow_region.memory, MEMORY_private,
+		      ARENA + ARRAY_SIZE(regions) * 4 * HUGE_PAGE, 2 * BALLAST);
+	slow_region.memory.start += BALLAST;
+	slow_region.memory.length -= BALLAST;
 }
 
 FIXTURE_TEARDOWN(stress)
@@ -419,7 +472,7 @@ TEST_F_TIMEOUT(stress, no_replacement_is_missed, 100000)
 	static struct worker workers[ROUTES];
 	long replacements = 0, calls = 0;
 	struct client observer;
-	pthread_t slow_thread;
+	pthread_t discarder, interrupter;
 	__u64 unexplained;
 
 	open_classic(&observer);
@@ -427,14 +480,16 @@ TEST_F_TIMEOUT(stress, no_replacement_is_missed, 100000)
 	TH_LOG("UMMUNOTIFY_SEED=%llu", (unsigned long long)seed);
 	for (int route = 0; route < ROUTES; route++)
 		start_worker(&workers[route], route, seed);
-	must(!pthread_create(&slow_thread, NULL, discard_slowly, NULL));
+	must(!pthread_create(&discarder, NULL, discard_slowly, NULL));
+	must(!pthread_create(&interrupter, NULL, interrupt_discards, NULL));
 	/* A short run goes on, within reason, until it has tried everything. */
 	while (nanoseconds() < deadline ||
 	       (!(all_activities_seen() && all_saw_enough(workers)) && !any_missed(workers) &&
 		nanoseconds() < deadline + 300 * SECOND))
 		disturb(&regions[below(&seed, ARRAY_SIZE(regions))], &seed);
 	store(stopping, true);
-	pthread_join(slow_thread, NULL);
+	pthread_join(discarder, NULL);
+	pthread_join(interrupter, NULL);
 
 	for (struct worker *worker = workers; worker < workers + ROUTES; worker++) {
 		pthread_join(worker->thread, NULL);
@@ -447,8 +502,10 @@ TEST_F_TIMEOUT(stress, no_replacement_is_missed, 100000)
 	}
 	TH_LOG("%ld watches kept by a recheck", workers[RECHECKS].kept);
 	EXPECT_LE(ENOUGH, workers[RECHECKS].kept);
-	TH_LOG("%ld seals refused after their pin was lost", workers[RECHECKS].late_seals);
-	EXPECT_LE(ENOUGH_LATE_SEALS, workers[RECHECKS].late_seals);
+	TH_LOG("seals after their pin was lost: %ld refused, %ld missed", late_seals.refused,
+	       late_seals.missed);
+	EXPECT_EQ(0, late_seals.missed);
+	EXPECT_LE(ENOUGH_LATE_SEALS, late_seals.refused);
 	/* That is the cause of an end which the module could not pair with a start. */
 	EXPECT_EQ(unexplained, counts(&observer).other);
 	EXPECT_TRUE(all_activities_seen());
