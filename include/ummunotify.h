@@ -441,7 +441,7 @@ int ummunotify_monitor_listen(const struct ummunotify_monitor *monitor,
  window. It takes time in proportion to the registration.
 
  It fails if the registration is not cached or has been invalidated, if it is not of ordinary
- memory, at a limit of the module, and with a module older than 0.2.0. The handle still works.
+ memory, and at a limit of the module. The handle still works.
  */
 int ummunotify_handle_seal(const struct ummunotify_handle *handle);
 

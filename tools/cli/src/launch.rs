@@ -15,7 +15,7 @@ use ummunotify_job::notices::Notice;
 
 use crate::{
     inherited,
-    settings::{Adapters, Environment, Mode, Plan, applied, monitors_off},
+    settings::{Adapters, Environment, Mode, Plan, applied, catches},
 };
 
 pub fn launch(plan: Plan, command: &[OsString]) -> Result<ExitCode> {
@@ -24,9 +24,10 @@ pub fn launch(plan: Plan, command: &[OsString]) -> Result<ExitCode> {
     let adapters = (plan.mode != Mode::Off).then(|| Adapters::find(&present));
     // SAFETY: This program starts no thread.
     unsafe { applied(&plan, adapters.transpose()?.as_ref(), &present)?.adopt() };
-    for (name, ours) in monitors_off(plan.mode, &present) {
-        if let Some(theirs) = present.get(name).filter(|theirs| *theirs != &*ours) {
-            Notice::Overriding(&format!("{name}={}", theirs.to_string_lossy())).say(plan.json);
+    for catch in catches(plan.mode, &present).filter(|catch| !catch.is_lifted) {
+        if let Some(theirs) = present.get(catch.variable).filter(|it| *it != catch.value) {
+            let setting = format!("{}={}", catch.variable, theirs.to_string_lossy());
+            Notice::Overriding { setting }.say(plan.json);
         }
     }
     become_program(command, false)

@@ -79,7 +79,7 @@ fn counted(counts: Counts) -> [Family; 5] {
     ]
 }
 
-/// A node without the module, or with one too old to count, is something to report, not an error.
+/// A node without the module is something to report, not an error.
 fn families() -> Result<Vec<Family>> {
     let loaded = Build::loaded();
     let flag = |name, help, is_so: bool| Family::single(name, help, is_so.into());
@@ -94,13 +94,11 @@ fn families() -> Result<Vec<Family>> {
         let help = "Whether the installed module is not the loaded one";
         families.push(flag("module_outdated", help, installed != loaded));
     }
-    if loaded.can_count() {
-        let limits = ["watches", "files", "pages"].into_iter();
-        let limits = limits.filter_map(|name| Some((name, module::user_limit(name)?)));
-        let help = "What one user may hold";
-        families.push(Family::by("limit", "user_limit", help, limits));
-        families.extend(counted(Monitor::open()?.counts()?));
-    }
+    let limits = ["watches", "files", "pages"].into_iter();
+    let limits = limits.filter_map(|name| Some((name, module::user_limit(name)?)));
+    let help = "What one user may hold";
+    families.push(Family::by("limit", "user_limit", help, limits));
+    families.extend(counted(Monitor::open()?.counts()?));
     Ok(families)
 }
 

@@ -8,9 +8,6 @@ use crate::deadline;
 
 const FOLDER: &str = "/sys/module/ummunotify";
 
-/// What 0.1.0 is taken for. It was the only release that did not give its version.
-const UNVERSIONED: &str = "0.1.0";
-
 #[derive(PartialEq)]
 pub struct Build {
     pub version: String,
@@ -29,21 +26,11 @@ pub fn user_limit(name: &str) -> Option<u64> {
 }
 
 impl Build {
-    pub fn can_count(&self) -> bool {
-        self.version != UNVERSIONED
-    }
-
     fn from_fields(field: impl Fn(&str) -> Option<String>) -> Self {
         let field = |name| field(name).map(|value| value.trim().to_owned());
-        match field("version") {
-            Some(version) => Self {
-                version,
-                source: field("srcversion"),
-            },
-            None => Self {
-                version: UNVERSIONED.into(),
-                source: None,
-            },
+        Self {
+            version: field("version").unwrap_or_else(|| "unknown".into()),
+            source: field("srcversion"),
         }
     }
 

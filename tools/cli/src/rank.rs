@@ -44,18 +44,18 @@ fn reach(present: &Environment) -> Result<Option<String>> {
 }
 
 /// Returns whether the rank may start all the same.
-fn admit_no_adapters(reason: &str) -> bool {
+fn admit_no_adapters(reason: String) -> bool {
     let plan = Plan::of(&Environment::present());
     let notice = match plan.mode {
         Mode::Protect => Notice::Uncached {
-            stack: "MPI",
+            stack: "MPI".into(),
             reason,
         },
-        Mode::Audit => Notice::Unaudited(reason),
-        Mode::Hooks | Mode::Off => Notice::Unprotected(reason),
+        Mode::Audit => Notice::Unaudited { reason },
+        Mode::Hooks | Mode::Off => Notice::Unprotected { reason },
     };
     match plan.strict {
-        true => Notice::Stopping(&notice).say(plan.json),
+        true => notice.stopping().say(plan.json),
         false => notice.say(plan.json),
     }
     !plan.strict
@@ -63,9 +63,9 @@ fn admit_no_adapters(reason: &str) -> bool {
 
 /// As the agent of Open MPI's `mpirun`.
 pub fn start(command: &[OsString]) -> Result<ExitCode> {
-    match reach(&Environment::present())? {
-        Some(reason) if !admit_no_adapters(&reason) => Ok(ExitCode::FAILURE),
-        _ => become_program(command, true),
+    match reach(&Environment::present())?.is_none_or(admit_no_adapters) {
+        true => become_program(command, true),
+        false => Ok(ExitCode::FAILURE),
     }
 }
 
@@ -82,7 +82,7 @@ pub fn prepare_task() -> Result<ExitCode> {
     if let Some(reason) = reach(&before)? {
         // Slurm takes both streams, and shows the user only the lines that begin so.
         io::stderr().write_all(b"print ")?;
-        if !admit_no_adapters(&reason) {
+        if !admit_no_adapters(reason) {
             return Ok(ExitCode::FAILURE);
         }
     }

@@ -1,150 +1,155 @@
 // SPDX-License-Identifier: BSD-2-Clause
 
 //! Everything that a job can be told, as a sentence and as JSON.
+//!
+//! `Documentation/mpi.rst` gives the meaning of each kind and field. Logs outlive releases, so a
+//! field that a stored message may lack has a default.
+
+#![allow(missing_docs)]
 
 use std::{fmt, ops::Range};
 
-use serde_json::{Value, json};
-use ummunotify::Causes;
+use serde::{Deserialize, Serialize};
 
-/// A cache hit that an audit found fault with.
-#[allow(missing_docs)]
-pub struct Hit<'a> {
-    pub stack: &'a str,
-    pub range: Range<usize>,
-    pub causes: Causes,
-    /// Where the program called the stack.
-    pub site: &'a str,
+/// A notice, with where and when it was given. This is one line of a log.
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Message {
+    /// First, so that every line starts with its kind.
+    #[serde(flatten)]
+    pub notice: Notice,
+    pub rank: Option<u32>,
+    pub pid: u32,
+    pub host: Option<String>,
+    pub job: Option<String>,
+    /// Seconds since 1970.
+    pub time: Option<f64>,
 }
 
-/// A message. `Documentation/mpi.rst` lists the kinds and their fields.
-#[allow(missing_docs)]
-pub enum Notice<'a> {
-    Active {
-        stack: &'a str,
-        watches: u64,
-        checks: u64,
-        invalidations: u64,
-        kept: u64,
-    },
-    /// The stack's registrations are cached at libibverbs, for this reason.
-    Beneath {
-        stack: &'a str,
-        reason: &'a str,
-        hits: u64,
-        misses: u64,
-        kept: u64,
-    },
-    Uncached {
-        stack: &'a str,
-        reason: &'a str,
-    },
-    Unprotected(&'a str),
-    Unneeded,
-    /// The pages behind a registration in use were replaced.
-    InUse(Range<usize>, Causes),
-    Overriding(&'a str),
-    /// `--strict` ends the rank for this reason.
-    Stopping(&'a Notice<'a>),
-    Stale(Hit<'a>),
-    Suspect(Hit<'a>),
-    /// The counts of a call site.
-    Repeated {
-        stack: &'a str,
-        site: &'a str,
-        stale: u64,
-        suspect: u64,
-    },
-    Audited {
-        stack: &'a str,
-        hits: u64,
-        stale: u64,
-        suspect: u64,
-    },
-    Incomplete(&'a str),
-    Unaudited(&'a str),
+/// Memory whose pages were replaced, and what did that.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Replaced {
+    /// In hexadecimal.
+    pub address: String,
+    pub length: usize,
+    pub cause: String,
 }
 
-impl Notice<'_> {
-    /// The kind, and an object of the facts that go with it.
-    pub(crate) fn facts(&self) -> (&'static str, Value) {
-        let place = |range: &Range<usize>, causes: &Causes| {
-            let address = format!("{:#x}", range.start);
-            json!({"address": address, "length": range.len(), "cause": causes.to_string()})
-        };
-        let accusation = |hit: &Hit| {
-            let mut facts = place(&hit.range, &hit.causes);
-            (facts["stack"], facts["site"]) = (hit.stack.into(), hit.site.into());
-            facts
-        };
-        match self {
-            Self::Active {
-                stack,
-                watches,
-                checks,
-                invalidations,
-                kept,
-            } => (
-                "active",
-                json!({
-                    "stack": stack,
-                    "watches": watches,
-                    "checks": checks,
-                    "invalidations": invalidations,
-                    "kept": kept,
-                }),
-            ),
-            Self::Beneath {
-                stack,
-                reason,
-                hits,
-                misses,
-                kept,
-            } => (
-                "beneath",
-                json!({
-                    "stack": stack,
-                    "reason": reason,
-                    "hits": hits,
-                    "misses": misses,
-                    "kept": kept,
-                }),
-            ),
-            Self::InUse(range, causes) => ("in-use", place(range, causes)),
-            Self::Uncached { stack, reason } => {
-                ("uncached", json!({"stack": stack, "reason": reason}))
-            }
-            Self::Unprotected(reason) => ("unprotected", json!({"reason": reason})),
-            Self::Unneeded => ("unneeded", json!({})),
-            Self::Overriding(setting) => ("overriding", json!({"setting": setting})),
-            Self::Stopping(why) => ("stopping", json!({"reason": why.to_string()})),
-            Self::Stale(hit) => ("stale", accusation(hit)),
-            Self::Suspect(hit) => ("suspect", accusation(hit)),
-            Self::Repeated {
-                stack,
-                site,
-                stale,
-                suspect,
-            } => (
-                "repeated",
-                json!({"stack": stack, "site": site, "stale": stale, "suspect": suspect}),
-            ),
-            Self::Audited {
-                stack,
-                hits,
-                stale,
-                suspect,
-            } => (
-                "audited",
-                json!({"stack": stack, "hits": hits, "stale": stale, "suspect": suspect}),
-            ),
-            Self::Incomplete(reason) => ("incomplete", json!({"reason": reason})),
-            Self::Unaudited(reason) => ("unaudited", json!({"reason": reason})),
+impl Replaced {
+    pub fn new(range: &Range<usize>, cause: impl fmt::Display) -> Self {
+        Self {
+            address: format!("{:#x}", range.start),
+            length: range.len(),
+            cause: cause.to_string(),
         }
     }
 }
 
-impl fmt::Display for Notice<'_> {
+/// A cache hit that an audit found fault with.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Hit {
+    #[serde(flatten)]
+    pub memory: Replaced,
+    #[serde(default = "first_audited_stack")]
+    pub stack: String,
+    /// Where the program called the stack.
+    #[serde(default)]
+    pub site: String,
+}
+
+/// An audit's messages named no stack while there was only this one.
+fn first_audited_stack() -> String {
+    "libfabric".into()
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(tag = "ummunotify", rename_all = "kebab-case")]
+pub enum Notice {
+    Active {
+        stack: String,
+        watches: u64,
+        checks: u64,
+        invalidations: u64,
+        #[serde(default)]
+        kept: u64,
+    },
+    /// The stack's registrations are cached at libibverbs.
+    Beneath {
+        stack: String,
+        reason: String,
+        hits: u64,
+        misses: u64,
+        #[serde(default)]
+        kept: u64,
+    },
+    Uncached {
+        stack: String,
+        reason: String,
+    },
+    Unprotected {
+        reason: String,
+    },
+    Unneeded,
+    /// The pages behind held memory were replaced.
+    InUse(Replaced),
+    Overriding {
+        setting: String,
+    },
+    /// `--strict` ends the rank.
+    Stopping {
+        reason: String,
+    },
+    Stale(Hit),
+    Suspect(Hit),
+    /// The counts of a call site.
+    Repeated {
+        stack: String,
+        site: String,
+        stale: u64,
+        suspect: u64,
+    },
+    Audited {
+        #[serde(default = "first_audited_stack")]
+        stack: String,
+        hits: u64,
+        stale: u64,
+        suspect: u64,
+    },
+    Incomplete {
+        reason: String,
+    },
+    Unaudited {
+        reason: String,
+    },
+    /// The log did not take a message.
+    Unlogged {
+        reason: String,
+    },
+}
+
+impl Notice {
+    /// What `--strict` says in this notice's place.
+    #[must_use]
+    pub fn stopping(&self) -> Self {
+        let reason = self.to_string();
+        Self::Stopping { reason }
+    }
+}
+
+impl fmt::Display for Replaced {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let (length, address, cause) = (self.length, &self.address, &self.cause);
+        write!(out, "{length} bytes at {address}, cause {cause}")
+    }
+}
+
+impl fmt::Display for Hit {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let (memory, stack, site) = (&self.memory, &self.stack, self.site.escape_debug());
+        write!(out, "{memory}, in {stack}'s cache, called from {site}")
+    }
+}
+
+impl fmt::Display for Notice {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Active {
@@ -169,33 +174,23 @@ impl fmt::Display for Notice<'_> {
                 "{stack} cached at libibverbs, because {reason}: {hits} hits, {misses} misses, \
                  {kept} kept by a recheck"
             ),
-            Self::InUse(range, causes) => write!(
+            Self::InUse(memory) => write!(
                 out,
                 "memory in use by a window or a transfer was replaced, so its data may be wrong: \
-                 {} bytes at {:#x}, cause {causes}",
-                range.len(),
-                range.start
+                 {memory}"
             ),
             Self::Uncached { stack, reason } => {
                 write!(out, "{stack} runs without its registration cache: {reason}")
             }
-            Self::Unprotected(reason) => write!(out, "unprotected: {reason}"),
+            Self::Unprotected { reason } => write!(out, "unprotected: {reason}"),
             Self::Unneeded => write!(
                 out,
                 "no adapter was needed: no registration cache was in use"
             ),
-            Self::Overriding(setting) => write!(out, "overriding {setting}"),
-            Self::Stopping(why) => write!(out, "stopping, because of --strict: {why}"),
-            Self::Stale(hit) | Self::Suspect(hit) => write!(
-                out,
-                "{} hit: {} bytes at {:#x}, cause {}, in {}'s cache, called from {}",
-                self.facts().0,
-                hit.range.len(),
-                hit.range.start,
-                hit.causes,
-                hit.stack,
-                hit.site.escape_debug()
-            ),
+            Self::Overriding { setting } => write!(out, "overriding {setting}"),
+            Self::Stopping { reason } => write!(out, "stopping, because of --strict: {reason}"),
+            Self::Stale(hit) => write!(out, "stale hit: {hit}"),
+            Self::Suspect(hit) => write!(out, "suspect hit: {hit}"),
             Self::Repeated {
                 stack,
                 site,
@@ -215,8 +210,9 @@ impl fmt::Display for Notice<'_> {
                 out,
                 "audit of {stack}'s cache: {hits} hits, {stale} stale, {suspect} suspect"
             ),
-            Self::Incomplete(reason) => write!(out, "the audit is incomplete: {reason}"),
-            Self::Unaudited(reason) => write!(out, "nothing was audited: {reason}"),
+            Self::Incomplete { reason } => write!(out, "the audit is incomplete: {reason}"),
+            Self::Unaudited { reason } => write!(out, "nothing was audited: {reason}"),
+            Self::Unlogged { reason } => out.write_str(reason),
         }
     }
 }

@@ -16,14 +16,67 @@ pub fn libfabric_has_kdreg2(chosen: Option<&str>) -> bool {
     )
 }
 
-/// These turn off each stack's own monitor. An adapter turns caching back on, so a stack that
-/// honours its setting and that no adapter reaches runs uncached, and not stale.
-pub const OWN_MONITORS_OFF: [(&str, &str); 4] = [
-    (LIBFABRIC_MONITOR, "disabled"),
-    // This part of libfabric's opx provider cannot work without a monitor.
-    ("FI_OPX_TID_DISABLE", "1"),
-    ("UCX_MEM_MMAP_HOOK_MODE", "none"),
-    ("OMPI_MCA_memory", "^patcher"),
+/// A setting that keeps a stack from caching, so that a rank which gets the settings and not the
+/// adapters is slow, and not wrong.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Catch {
+    /// The stack's variable.
+    pub variable: &'static str,
+    /// What `run` sets it to.
+    pub value: &'static str,
+    /// The variable that keeps the value which the user had.
+    pub kept_in: &'static str,
+    /// Whether the adapters hide it from a stack that they serve, and show the user's own value.
+    pub is_lifted: bool,
+}
+
+/// Turns off libfabric's own monitor. An imported one takes its place all the same.
+const LIBFABRIC_CATCH: Catch = Catch {
+    variable: LIBFABRIC_MONITOR,
+    value: "disabled",
+    kept_in: "UMMUNOTIFY_USER_FI_MONITOR",
+    is_lifted: false,
+};
+
+/// libfabric's efa provider does not start if it wants a cache and has no monitor.
+pub const EFA_CATCH: Catch = Catch {
+    variable: "FI_EFA_MR_CACHE_ENABLE",
+    value: "0",
+    kept_in: "UMMUNOTIFY_USER_EFA_CACHE",
+    is_lifted: true,
+};
+
+/// This part of libfabric's opx provider cannot work without a monitor.
+const OPX_CATCH: Catch = Catch {
+    variable: "FI_OPX_TID_DISABLE",
+    value: "1",
+    kept_in: "UMMUNOTIFY_USER_OPX_TID",
+    is_lifted: false,
+};
+
+/// Turns off UCX's hooks.
+pub const UCX_CATCH: Catch = Catch {
+    variable: "UCX_MEM_MMAP_HOOK_MODE",
+    value: "none",
+    kept_in: "UMMUNOTIFY_USER_UCX_HOOKS",
+    is_lifted: true,
+};
+
+/// Turns off Open MPI's hooks. `mpirun` passes both variables on to other nodes, by their prefix.
+pub const OPEN_MPI_CATCH: Catch = Catch {
+    variable: "OMPI_MCA_memory",
+    value: "^patcher",
+    kept_in: "OMPI_UMMUNOTIFY_USER_MEMORY",
+    is_lifted: true,
+};
+
+/// All that `run` sets.
+pub const CATCHES: [Catch; 5] = [
+    LIBFABRIC_CATCH,
+    EFA_CATCH,
+    OPX_CATCH,
+    UCX_CATCH,
+    OPEN_MPI_CATCH,
 ];
 
 /// `--log`, as [`Log::parse`](crate::log::Log::parse) takes it.

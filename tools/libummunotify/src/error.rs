@@ -14,6 +14,12 @@ pub enum Error {
     /// The device cannot be opened.
     #[error("cannot open /dev/ummunotify: {0}; {cure}", cure = cure_for_open(.0))]
     Open(io::Error),
+    /// The module that is loaded is of an earlier release, and lacks what the library needs.
+    #[error(
+        "the loaded ummunotify module is older than this library; as root, reload it (rmmod \
+         ummunotify && modprobe ummunotify)"
+    )]
+    Outdated,
     /// The user or the file holds as much as the module allows.
     #[error(
         "a limit of the ummunotify module was reached; raise its parameter max_user_watches or \
@@ -66,6 +72,7 @@ impl Error {
     /// The errno that the C interface returns for this error.
     pub fn errno(&self) -> i32 {
         match self {
+            Self::Outdated => libc::EPROTO,
             Self::Limit => libc::ENOSPC,
             Self::Forked => libc::EPERM,
             Self::Closed => libc::EBADF,

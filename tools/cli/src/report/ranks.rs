@@ -7,7 +7,7 @@ use std::{
     rc::Rc,
 };
 
-use serde_json::Value;
+use ummunotify_job::notices::{Hit, Message, Notice};
 
 /// How a rank fared, from best to worst. A rank counts under the worst that it has said.
 #[derive(Clone, Copy, Eq, Hash, Ord, PartialEq, PartialOrd)]
@@ -44,8 +44,8 @@ pub struct Place {
 pub struct Identity {
     pub job: Option<Text>,
     pub host: Option<Text>,
-    pid: u64,
-    rank: Option<u64>,
+    pid: u32,
+    rank: Option<u32>,
 }
 
 #[derive(Default)]
@@ -108,84 +108,99 @@ impl Ranks {
         })
     }
 
-    /// `None` if the message cannot be understood. Those of 0.1.0 have no host and no job, and its
-    /// audit names neither a stack nor a call site.
-    pub fn take(&mut self, message: &Value) -> Option<()> {
-        let (kind, pid) = (message["ummunotify"].as_str()?, message["pid"].as_u64()?);
-        let [job, host, stack, reason, site] =
-            ["job", "host", "stack", "reason", "site"].map(|name| message[name].as_str());
-        if self
-            .only_job
-            .as_deref()
-            .is_some_and(|only| job != Some(only))
-        {
+    /// `None` if the rank has said more than any real one does.
+    pub fn take(&mut self, message: Message) -> Option<()> {
+        if self.only_job.is_some() && message.job != self.only_job {
             return Some(());
         }
-        let (audited_stack, mut totals) = (stack.unwrap_or("libfabric"), None);
-        let (state, why) = match kind {
-            // The counts of a call site are part of the totals that follow them.
-            "overriding" | "unlogged" | "repeated" => return Some(()),
-            "unneeded" => (State::Unneeded, String::new()),
-            "active" => (State::Protected, stack?.into()),
-            "beneath" => (
-                State::Protected,
-                format!("{} at libibverbs: {}", stack?, reason?),
-            ),
-            "in-use" => (State::Protected, String::new()),
-            "uncached" => (State::Uncached, format!("{}: {}", stack?, reason?)),
-            "unprotected" => (State::Unprotected, reason?.into()),
-            "stopping" => (State::Stopped, reason?.into()),
-            "unaudited" => (State::Unaudited, reason?.into()),
-            "incomplete" => (State::Incomplete, reason?.into()),
-            "stale" | "suspect" => (State::Audited, audited_stack.into()),
-            "audited" => {
-                let [all, stale, suspect] =
-                    ["hits", "stale", "suspect"].map(|it| message[it].as_u64());
-                totals = Some(Hits {
-                    all: all?,
-                    stale: stale?,
-                    suspect: suspect?,
-                });
-                (State::Audited, audited_stack.into())
-            }
-            _ => return None,
-        };
+        let (state, place) = (state_of(&message.notice), place_of(&message.notice));
+        if state.is_none() && place.is_none() {
+            return Some(());
+        }
         let identity = Identity {
-            job: job.map(|job| self.text(job)),
-            host: host.map(|host| self.text(host)),
-            pid,
-            rank: message["rank"].as_u64(),
+            job: message.job.map(|job| self.text(&job)),
+            host: message.host.map(|host| self.text(&host)),
+            pid: message.pid,
+            rank: message.rank,
         };
         let number = *self.numbers.entry(identity).or_insert(self.ranks.len());
         if number == self.ranks.len() {
             self.ranks.push(Rank::default());
         }
-        if matches!(kind, "stale" | "suspect" | "in-use") {
-            let [kind, stack, site] =
-                [Some(kind), stack, site].map(|it| self.text(it.unwrap_or("")));
+        if let Some(place) = place {
+            let [kind, stack, site] = place.map(|text| self.text(text));
             self.places.insert((Place { kind, stack, site }, number));
         }
+        let Some((state, why)) = state else {
+            return Some(());
+        };
         let why = self.text(&why);
-        self.ranks[number].note(kind, state, why, totals)
+        self.ranks[number].note(&message.notice, state, why)
+    }
+}
+
+/// How a notice says that its rank was served, with the reason or the stack.
+fn state_of(notice: &Notice) -> Option<(State, String)> {
+    Some(match notice {
+        // The counts of a call site are part of the totals that follow them.
+        Notice::Overriding { .. }
+        | Notice::Unlogged { .. }
+        | Notice::Repeated { .. }
+        | Notice::InUse(_) => return None,
+        Notice::Unneeded => (State::Unneeded, String::new()),
+        Notice::Active { stack, .. } => (State::Protected, stack.clone()),
+        Notice::Beneath { stack, reason, .. } => {
+            (State::Protected, format!("{stack} at libibverbs: {reason}"))
+        }
+        Notice::Uncached { stack, reason } => (State::Uncached, format!("{stack}: {reason}")),
+        Notice::Unprotected { reason } => (State::Unprotected, reason.clone()),
+        Notice::Stopping { reason } => (State::Stopped, reason.clone()),
+        Notice::Unaudited { reason } => (State::Unaudited, reason.clone()),
+        Notice::Incomplete { reason } => (State::Incomplete, reason.clone()),
+        Notice::Stale(Hit { stack, .. })
+        | Notice::Suspect(Hit { stack, .. })
+        | Notice::Audited { stack, .. } => (State::Audited, stack.clone()),
+    })
+}
+
+/// The fields of a [`Place`].
+fn place_of(notice: &Notice) -> Option<[&str; 3]> {
+    match notice {
+        Notice::Stale(hit) => Some(["stale", &hit.stack, &hit.site]),
+        Notice::Suspect(hit) => Some(["suspect", &hit.stack, &hit.site]),
+        Notice::InUse(_) => Some(["in-use", "", ""]),
+        _ => None,
     }
 }
 
 impl Rank {
-    fn note(&mut self, kind: &str, state: State, why: Text, totals: Option<Hits>) -> Option<()> {
-        // That message does not say how the rank was served.
-        if kind == "in-use" {
-            return Some(());
-        }
+    fn note(&mut self, notice: &Notice, state: State, why: Text) -> Option<()> {
         let said = (state, why.clone());
         if !self.states.contains(&said) {
-            (self.states.len() < MOST_OF_A_RANK).then(|| self.states.push(said))?;
+            if self.states.len() == MOST_OF_A_RANK {
+                return None;
+            }
+            self.states.push(said);
         }
-        if let Some(totals) = totals {
-            self.totals.retain(|(stack, _)| *stack != why);
-            self.totals.push((why, totals));
+        match *notice {
+            Notice::Audited {
+                hits: all,
+                stale,
+                suspect,
+                ..
+            } => {
+                self.totals.retain(|(stack, _)| *stack != why);
+                let totals = Hits {
+                    all,
+                    stale,
+                    suspect,
+                };
+                self.totals.push((why, totals));
+            }
+            Notice::Stale(_) => self.told.stale += 1,
+            Notice::Suspect(_) => self.told.suspect += 1,
+            _ => {}
         }
-        self.told.stale += u64::from(kind == "stale");
-        self.told.suspect += u64::from(kind == "suspect");
         self.told.all = self.told.stale + self.told.suspect;
         Some(())
     }

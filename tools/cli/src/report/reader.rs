@@ -4,8 +4,8 @@
 
 use std::io::{self, BufRead, Read};
 
-use serde_json::{Deserializer, Value};
-use ummunotify_job::delivery::JSON_START;
+use serde_json::Deserializer;
+use ummunotify_job::{delivery::JSON_START, notices::Message};
 
 use super::ranks::Ranks;
 
@@ -64,9 +64,9 @@ impl Reader {
         let ends = starts.iter().copied().skip(1).chain([line.len()]);
         for (start, end) in starts.iter().zip(ends) {
             let message = Deserializer::from_str(&line[*start..end])
-                .into_iter::<Value>()
+                .into_iter::<Message>()
                 .next();
-            let taken = message.and_then(|message| self.ranks.take(&message.ok()?));
+            let taken = message.and_then(|message| self.ranks.take(message.ok()?));
             self.skipped.unreadable += u64::from(taken.is_none());
         }
     }

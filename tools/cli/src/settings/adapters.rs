@@ -91,19 +91,19 @@ fn probe(path: &str) -> Result<()> {
 }
 
 /// Where the library that gives this process a function begins.
-fn provider_of(function: &CStr) -> Option<usize> {
+fn provider_of(function: &CStr, version: &CStr) -> Option<usize> {
     let mut info = MaybeUninit::<libc::Dl_info>::uninit();
-    // SAFETY: The name is a C string. `dladdr` takes any address, and fills `info` if it succeeds.
+    // SAFETY: The names are C strings. `dladdr` takes any address, and a success fills `info`.
     unsafe {
-        let address = libc::dlsym(libc::RTLD_DEFAULT, function.as_ptr());
+        let address = libc::dlvsym(libc::RTLD_DEFAULT, function.as_ptr(), version.as_ptr());
         (libc::dladdr(address, info.as_mut_ptr()) != 0).then(|| info.assume_init().dli_fbase.addr())
     }
 }
 
 /// No library but ours defines both a function of libfabric and one of libibverbs.
 pub fn answer_probe() -> Result<ExitCode> {
-    let provider = provider_of(c"fi_fabric");
-    if provider.is_some() && provider == provider_of(c"ibv_alloc_pd") {
+    let provider = provider_of(c"fi_fabric", c"FABRIC_1.1");
+    if provider.is_some() && provider == provider_of(c"ibv_alloc_pd", c"IBVERBS_1.1") {
         io::stdout().write_all(ANSWER)?;
     }
     Ok(ExitCode::SUCCESS)

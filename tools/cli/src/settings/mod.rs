@@ -11,8 +11,7 @@ mod launchers;
 mod plan;
 
 use anyhow::Result;
-use serde_json::{Map, Value};
-use ummunotify_job::settings::{LIBFABRIC_MONITOR, OWN_MONITORS_OFF, Switch, libfabric_has_kdreg2};
+use ummunotify_job::settings::{CATCHES, Catch, LIBFABRIC_MONITOR, Switch, libfabric_has_kdreg2};
 
 pub use self::{
     adapters::{Adapters, PRELOAD, PROBE, answer_probe, is_preloaded},
@@ -21,17 +20,13 @@ pub use self::{
     plan::{Mode, Plan},
 };
 
-/// The user's own values of the variables that we have set, as a JSON object.
-const REPLACED: &str = "UMMUNOTIFY_REPLACED";
-
 /// The settings that turn the stacks' own monitors off, if the mode asks for that.
-pub fn monitors_off(mode: Mode, base: &Environment) -> impl Iterator<Item = Setting> + use<> {
+pub fn catches(mode: Mode, base: &Environment) -> impl Iterator<Item = Catch> + use<> {
     let has_kdreg2 = libfabric_has_kdreg2(base.text(LIBFABRIC_MONITOR));
-    let is_wanted = move |name: &str| !(has_kdreg2 && name.starts_with("FI_"));
-    OWN_MONITORS_OFF
+    let is_wanted = move |catch: &Catch| !(has_kdreg2 && catch.variable.starts_with("FI_"));
+    CATCHES
         .into_iter()
-        .filter(move |(name, _)| mode == Mode::Protect && is_wanted(name))
-        .map(|(name, value)| (name, value.into()))
+        .filter(move |catch| mode == Mode::Protect && is_wanted(catch))
 }
 
 /// All that a plan sets but `LD_PRELOAD`, on top of an environment that has nothing of ours.
@@ -40,10 +35,13 @@ pub fn settings(
     adapters: Option<&Adapters>,
     base: &Environment,
 ) -> Result<Vec<Setting>> {
-    let mut settings: Vec<_> = monitors_off(plan.mode, base).collect();
-    let own_value = |(name, _): &Setting| Some((name.to_string(), base.text(name)?.into()));
-    let replaced: Map<_, _> = settings.iter().filter_map(own_value).collect();
-    settings.extend((!replaced.is_empty()).then(|| (REPLACED, Value::from(replaced).to_string())));
+    let mut settings = Vec::new();
+    for catch in catches(plan.mode, base) {
+        settings.push((catch.variable, catch.value.into()));
+        if let Some(own) = base.text(catch.variable) {
+            settings.push((catch.kept_in, own.into()));
+        }
+    }
     settings.extend(plan.settings());
     if let Some(adapters) = adapters.filter(|_| !plan.local) {
         settings.extend(launchers::settings(plan, adapters, base)?);
@@ -62,15 +60,14 @@ pub fn withdrawn(present: &Environment) -> Environment {
         false => carried_plan(present).as_ref().map(Plan::of),
     };
     if outer.is_some_and(|outer| outer.mode == Mode::Protect) {
-        let replaced = present.json(REPLACED);
-        for (name, ours) in OWN_MONITORS_OFF {
-            if present.text(name) == Some(ours) {
-                base.put(name, replaced[name].as_str());
+        for catch in CATCHES {
+            if present.text(catch.variable) == Some(catch.value) {
+                base.put(catch.variable, present.get(catch.kept_in));
             }
         }
     }
     Plan::variables()
-        .chain([REPLACED])
+        .chain(CATCHES.map(|catch| catch.kept_in))
         .for_each(|name| base.remove(name));
     launchers::withdraw(&mut base);
     base

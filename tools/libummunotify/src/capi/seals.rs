@@ -35,7 +35,7 @@ unsafe fn held(handle: Option<&ummunotify_handle>) -> Result<ManuallyDrop<Handle
 /// window. It takes time in proportion to the registration.
 ///
 /// It fails if the registration is not cached or has been invalidated, if it is not of ordinary
-/// memory, at a limit of the module, and with a module older than 0.2.0. The handle still works.
+/// memory, and at a limit of the module. The handle still works.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ummunotify_handle_seal(handle: Option<&ummunotify_handle>) -> c_int {
     // SAFETY: The caller gives a handle of the library's.

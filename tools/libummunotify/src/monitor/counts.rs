@@ -38,7 +38,7 @@ pub struct Counts {
 }
 
 impl Monitor {
-    /// Asks the module for its counts. One that is older than 0.2.0 has none, and this fails.
+    /// Asks the module for its counts.
     pub fn counts(&self) -> Result<Counts> {
         let mut counts = ummunotify_counts {
             size: size_of::<ummunotify_counts>() as u32,

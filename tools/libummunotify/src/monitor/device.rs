@@ -69,8 +69,7 @@ impl Device {
             .map_err(|errno| Error::Open(errno.into()))?;
         let descriptor = Descriptor::new(fd)?;
         let (fd, guard) = (descriptor.unchecked(), ForkGuard::new()?);
-        // An older module refuses the flag.
-        let layout = set_up(fd, UMMUNOTIFY_SETUP_RETIRING).or_else(|_| set_up(fd, 0))?;
+        let layout = set_up(fd)?;
 
         let map = |offset, size, rights| Mapping::of_device(fd.as_fd(), offset, size, rights);
         let writable = ProtFlags::READ | ProtFlags::WRITE;
@@ -222,16 +221,19 @@ impl Device {
     }
 }
 
-fn set_up(fd: BorrowedFd, flags: u32) -> Result<ummunotify_setup> {
+fn set_up(fd: BorrowedFd) -> Result<ummunotify_setup> {
     let mut layout = ummunotify_setup {
         size: size_of::<ummunotify_setup>() as u32,
-        flags,
+        flags: UMMUNOTIFY_SETUP_RETIRING,
         ring_slots: RING_SLOTS,
         ..Default::default()
     };
     // SAFETY: This is the argument that the command takes.
-    unsafe { ioctl(fd, UMMUNOTIFY_SETUP, &mut layout, "set up the ring") }?;
-    Ok(layout)
+    match unsafe { ioctl(fd, UMMUNOTIFY_SETUP, &mut layout, "set up the ring") } {
+        // A module refuses a flag that it does not know.
+        Err(error) if error.errno() == libc::EINVAL => Err(Error::Outdated),
+        result => result.map(|()| layout),
+    }
 }
 
 struct Added {

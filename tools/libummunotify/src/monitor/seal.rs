@@ -50,8 +50,8 @@ impl Watch {
     /// the watch reports every invalidation.
     ///
     /// It fails if the watch is no longer valid, while another thread is invalidating the range,
-    /// if the range is not ordinary memory, at a limit of the module, and with a module that is too
-    /// old. The watch is then as it was.
+    /// if the range is not ordinary memory, and at a limit of the module. The watch is then as it
+    /// was.
     ///
     /// ```
     /// use ummunotify::{Access, Backend, Monitor, Repeat, verbs::Verbs};

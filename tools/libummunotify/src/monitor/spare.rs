@@ -27,10 +27,8 @@ pub(crate) fn lineage(id: u64) -> u64 {
 impl Device {
     #[inline]
     fn spare(&self) -> Option<&AtomicU64> {
-        let is_offered = self.layout.flags & UMMUNOTIFY_SETUP_RETIRING != 0;
-        let mappings = self.mappings().filter(|_| is_offered)?;
         let offset = offset_of!(ummunotify_retiring_consumer, retired);
-        Some(mappings.consumer.word(offset))
+        Some(self.mappings()?.consumer.word(offset))
     }
 
     /// Ends a watch that has no seal.

@@ -11,8 +11,10 @@ use std::{
     },
 };
 
+use rustix::mm::{MapFlags, ProtFlags, mmap};
+
 use super::{device::Device, event::Event, ring::Consumer};
-use crate::{error::Result, sync::Mutex, uapi::*};
+use crate::{error::{Error, Result}, sync::Mutex, uapi::*};
 
 /// What the module allows.
 #[derive(Clone, Copy, Debug)]
@@ -129,13 +131,33 @@ impl Monitor {
         self.0.consumer.drain(self.device(), limit, events)
     }
 
+    /// The value that the module's counter had at the latest drain that left nothing pending.
+    #[inline]
+    #[must_use]
+    pub fn drained_counter(&self) -> u64 {
+        self.0.consumer.seen.load(Relaxed)
+    }
+
+    /// Maps the module's counter, read-only, in the place of a page. Each invalidation moves that
+    /// word away from [`drained_counter`](Self::drained_counter) before its call returns.
+    ///
+    /// This is for a check like a [`Gate`](super::Gate)'s that must outlive its monitor: the caller
+    /// can map other memory over the page while threads still read it.
+    ///
+    /// # Safety
+    ///
+    /// `page` starts a page of the caller's, which is accessed only by atomic loads from now on.
+    pub unsafe fn map_counter_at(&self, page: *mut u64) -> Result<()> {
+        let (fd, flags) = (self.device().fd()?, MapFlags::SHARED | MapFlags::FIXED);
+        // SAFETY: The caller gives the page up.
+        unsafe { mmap(page.cast(), size_of::<u64>(), ProtFlags::READ, flags, fd, 0) }
+            .map(drop)
+            .map_err(Error::system("map the counter"))
+    }
+
     #[inline]
     pub(super) fn device(&self) -> &Device {
         &self.0.device
-    }
-
-    pub(super) fn drained_counter(&self) -> u64 {
-        self.0.consumer.seen.load(Relaxed)
     }
 
     pub(super) fn seals(&self) -> &Seals {
