@@ -51,8 +51,8 @@ $(library): $(rust_common) $(wildcard tools/libummunotify/install/* include/*.h 
 	$(install_userspace) library
 	touch $@
 
-$(out)/command.stamp: $(rust_common) tools/demo/heap-trim.c \
-		$(shell find tools/adapters tools/cli tools/job -name '*.rs' -o -name '*.toml')
+$(out)/command.stamp: $(rust_common) tools/demo/heap-trim.c $(shell find tools/adapters -type f) \
+		$(shell find tools/cli tools/job -name '*.rs' -o -name '*.toml')
 	$(install_userspace) command
 	touch $@
 

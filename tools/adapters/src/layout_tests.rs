@@ -17,12 +17,12 @@ use ummunotify_job::stacks::{Series, UCX};
 use crate::{
     stacks::{
         libfabric::{
-            instance::FabricAttributes,
+            FabricAttributes,
             self_test::FI_SEND,
             sys::{FI_CLASS_MEM_MONITOR, fi_ops_mem_monitor, fi_ops_mem_notify, fid_mem_monitor},
         },
-        open_mpi::callbacks::Resources,
-        ucx::{layout::*, mapping::*},
+        open_mpi::cache::{MCA_RCACHE_FLAGS_CACHE_BYPASS, Module, Resources},
+        ucx::layout::*,
     },
     verbs::sys::*,
 };
@@ -115,7 +115,11 @@ fn libibverbs() {
         IBV_FORK_ENABLED,
         IBV_ACCESS_ON_DEMAND,
         IBV_REREG_MR_ERR_INPUT
-    ) + "SAME(offsetof(struct ibv_pd, context), 0);";
+    ) + &same_fields!(ProtectionDomain, "struct ibv_pd", context)
+        + &format!(
+            "SAME(offsetof(struct ibv_context, ops.poll_cq), {});",
+            offset_of!(Device, poll_cq)
+        );
     let extended = same_fields!(
         RegionAttributes,
         "struct ibv_mr_init_attr",
@@ -181,16 +185,43 @@ fn open_mpi() {
         sizeof_reg,
         register_mem,
         deregister_mem
-    );
+    ) + &same_fields!(
+        Module,
+        "struct mca_rcache_base_module_t",
+        rcache_register,
+        rcache_deregister,
+        rcache_invalidate_range,
+        rcache_finalize
+    ) + &same_values!(MCA_RCACHE_FLAGS_CACHE_BYPASS);
     let folder = format!(
         "lib/{}-linux-gnu/openmpi/include/openmpi",
         env::consts::ARCH
     );
     for (includes, header) in headers(&format!("{folder}/opal/mca/rcache/rcache.h")) {
-        // The header includes others that are not installed, so the one definition is cut out.
-        let from = &header[header.find("struct mca_rcache_base_resources_t {").unwrap()..];
-        let (definition, _) = from.split_once("};").unwrap();
-        let declarations = format!("typedef void mca_rcache_base_registration_t;\n{definition}}};");
+        // The header includes others that are not installed, so its own definitions are cut out.
+        let cut = |from: &str| {
+            let (definition, _) = header[header.find(from).unwrap()..]
+                .split_once("};")
+                .unwrap();
+            format!("{definition}}};\n")
+        };
+        let functions = [
+            "register",
+            "deregister",
+            "find",
+            "invalidate_range",
+            "finalize",
+            "evict",
+        ]
+        .map(|name| format!("typedef void (*mca_rcache_base_module_{name}_fn_t)(void);\n"));
+        let declarations = [
+            "typedef int mca_rcache_base_registration_t, mca_rcache_base_component_t, opal_mutex_t;\n",
+            &functions.concat(),
+            &cut("enum {"),
+            &cut("struct mca_rcache_base_resources_t {"),
+            &cut("struct mca_rcache_base_module_t {"),
+        ]
+        .concat();
         compile(&includes, &declarations, &layout);
     }
 }
@@ -220,15 +251,15 @@ fn ucx_shape<const ALIGNMENTS: usize, const MERGES: usize>() -> String {
         ),
         same_fields!(Operations<MERGES>, "ucs_rcache_ops_t", merge).repeat(MERGES),
         same_layout!(Region, "ucs_pgt_region_t", start, end),
-        same_fields!(Attributes, "ucp_mem_attr_t", field_mask, address, length),
-        same_fields!(Request, "ucp_mem_map_params_t", field_mask, address, length),
+        same_fields!(Memory, "ucp_mem_attr_t", field_mask, address, length),
+        same_fields!(Memory, "ucp_mem_map_params_t", field_mask, address, length),
         same_values!(
             UCP_MEM_ATTR_FIELD_ADDRESS,
-            UCP_MEM_ATTR_FIELD_LENGTH,
+            UCP_MEM_MAP_PARAM_FIELD_ADDRESS,
+            UCP_MEM_MAP_PARAM_FIELD_LENGTH,
             UCS_OK,
             UCS_ERR_UNSUPPORTED,
-            UCM_EVENT_VM_UNMAPPED,
-            UCM_EVENT_FLAG_NO_INSTALL
+            UCM_EVENT_VM_UNMAPPED
         ),
         format!(
             "SAME(sizeof(ucs_status_t), {});
@@ -253,7 +284,7 @@ fn ucx() {
             rest.split_whitespace().next().unwrap().parse().unwrap()
         };
         let series = Series(number("MAJOR"), number("MINOR"));
-        let assertions = match Layout::of(series).map(|layout| layout.shape) {
+        let assertions = match Shape::of(series) {
             Some(Shape::AlignedByCache) => ucx_shape::<2, 0>(),
             Some(Shape::AlignedByLookup) => ucx_shape::<0, 0>(),
             Some(Shape::Merging) => ucx_shape::<0, 1>(),

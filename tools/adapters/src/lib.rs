@@ -1,29 +1,32 @@
 // SPDX-License-Identifier: BSD-2-Clause
 
-//! The library that `ummunotify run` preloads.
+//! The library that `ummunotify run` preloads. It adds a check to the stacks' registration caches,
+//! and takes nothing away from them.
 //!
-//! Each adapter stands in for a few functions of one stack, so that a range is watched before it is
-//! pinned, and every lookup is checked. Where an adapter cannot get into a stack's cache, `verbs`
-//! caches beneath the stack instead. Until a process calls one of those functions, nothing here
-//! opens a file or starts a thread.
+//! A stack asks for a registration, the `ledger` watches its range, libibverbs pins it, the kernel
+//! reports a change, the `ledger` judges the report, and the `policy` has the stack evict it.
+//! `exports.c` lists the ways in. Each module uses only those that are listed before it here.
 //!
-//! Imports point one way: the entry points that belong to no stack (`verbs`, `windows` and
-//! `summary`) use `stacks`, and each stack uses `core` and no other stack.
-//!
-//! A library's constructor runs with the loader's lock held, and may wait for a thread that
-//! registers memory. So symbols are found when a stack lists devices or makes a cache, with no
-//! lock of ours held, and no thread-local variable has a destructor, for which glibc takes that
-//! lock too.
-//!
-//! A panic in an `extern "C"` function aborts, and so never unwinds into a stack.
+//! This code is a guest in other people's processes. It has no thread, timer or signal, and keeps
+//! off the program's heap. A stack's hooks can call it from inside `free`, and the program can exit
+//! or fork at any point. So it calls neither a stack nor the loader while it holds a lock.
 
-mod core;
+mod loader;
+
+mod process;
+
+mod ledger;
+
+mod policy;
+
+mod stacks;
+
+mod verbs;
+
+mod catches;
+mod exit;
 #[cfg(test)]
 mod layout_tests;
-mod sanitizer;
-mod stacks;
-mod summary;
 #[cfg(not(test))]
 mod unwinder;
-mod verbs;
 mod windows;

@@ -22,7 +22,8 @@ pub fn libfabric_has_kdreg2(chosen: Option<&str>) -> bool {
 pub struct Catch {
     /// The stack's variable.
     pub variable: &'static str,
-    /// What `run` sets it to.
+    /// What `run` sets it to. One that is lifted has a spelling that no user would choose, so that
+    /// the same choice by a job's own script is left alone.
     pub value: &'static str,
     /// The variable that keeps the value which the user had.
     pub kept_in: &'static str,
@@ -41,7 +42,7 @@ const LIBFABRIC_CATCH: Catch = Catch {
 /// libfabric's efa provider does not start if it wants a cache and has no monitor.
 pub const EFA_CATCH: Catch = Catch {
     variable: "FI_EFA_MR_CACHE_ENABLE",
-    value: "0",
+    value: "oFF",
     kept_in: "UMMUNOTIFY_USER_EFA_CACHE",
     is_lifted: true,
 };
@@ -57,7 +58,7 @@ const OPX_CATCH: Catch = Catch {
 /// Turns off UCX's hooks.
 pub const UCX_CATCH: Catch = Catch {
     variable: "UCX_MEM_MMAP_HOOK_MODE",
-    value: "none",
+    value: "nONE",
     kept_in: "UMMUNOTIFY_USER_UCX_HOOKS",
     is_lifted: true,
 };
@@ -65,7 +66,7 @@ pub const UCX_CATCH: Catch = Catch {
 /// Turns off Open MPI's hooks. `mpirun` passes both variables on to other nodes, by their prefix.
 pub const OPEN_MPI_CATCH: Catch = Catch {
     variable: "OMPI_MCA_memory",
-    value: "^patcher",
+    value: "^patcher,patcher",
     kept_in: "OMPI_UMMUNOTIFY_USER_MEMORY",
     is_lifted: true,
 };

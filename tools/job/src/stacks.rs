@@ -74,10 +74,11 @@ pub static LIBFABRIC: Stack = Stack {
     },
 };
 
-/// Whether a file is libfabric's verbs provider, as a library of its own. It then has its own copy
-/// of the cache, which no import reaches.
+/// Whether a file is libfabric's verbs or efa provider, as a library of its own. It then has its
+/// own copy of the cache, which no import reaches.
 pub fn is_separate_verbs_provider(file_name: &[u8]) -> bool {
-    file_name.starts_with(b"libverbs") && file_name.ends_with(b"-fi.so")
+    (file_name.starts_with(b"libverbs") || file_name.starts_with(b"libefa"))
+        && file_name.ends_with(b"-fi.so")
 }
 
 /// UCX.

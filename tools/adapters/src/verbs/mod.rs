@@ -1,15 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
 
-//! Stands in for libibverbs, and so sees each registration just before it pins.
+//! Stands in for libibverbs, to see each pin, and to cache beneath a stack that cannot cache.
 
-mod beneath;
-pub(crate) mod bypass;
+mod cache;
 pub(crate) mod coverage;
-mod devices;
-pub(crate) mod domains;
-mod loan;
+mod domains;
 mod other_memory;
+mod pinning;
 mod regions;
 pub(crate) mod sys;
-pub(crate) mod tally;
-mod unmapped;

@@ -6,81 +6,106 @@
 //! The adapters for UCX and Open MPI watch what their caches hold, however it is pinned, and
 //! libfabric's refuses to cache what it did not see pinned. So only other libraries matter here.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_int;
 
 use super::{
     coverage, domains,
-    sys::{LIBMLX5, MemoryRegion, or_missing},
+    sys::{Device, Domain, Region, driver_of, missing},
 };
-use crate::core::adapter::Route;
+use crate::{loader::symbols, stacks::Owner};
 
-/// A stack also registers in these ways as it starts, before it has made its cache.
-fn check(route: Route) {
-    if matches!(route, Route::Unprotected(_)) {
-        coverage::check(route, None);
+symbols! { unsafe {
+    REG_DMABUF: unsafe extern "C" fn(Domain, u64, usize, u64, c_int, c_int) -> Region = c"ibv_reg_dmabuf_mr";
+    MLX5_REG_DMABUF: unsafe extern "C" fn(Domain, u64, usize, u64, c_int, c_int, c_int) -> Region =
+        c"mlx5dv_reg_dmabuf_mr";
+    UMEM_REG: unsafe extern "C" fn(*const Device, usize, usize, u32) -> *mut u8 = c"mlx5dv_devx_umem_reg";
+    UMEM_REG_EX: unsafe extern "C" fn(*const Device, usize) -> *mut u8 = c"mlx5dv_devx_umem_reg_ex";
+}}
+
+fn check(owner: Owner) {
+    if let Owner::Stranger(_) = owner {
+        coverage::check(owner, Some(owner.route()), false);
     }
 }
 
-/// DevX registers with a device, and in no domain.
-fn check_device(context: *mut c_void) {
-    check(domains::route(domains::all_on(context.addr()).next()));
+/// Returns an address in the domain's driver.
+///
+/// # Safety
+///
+/// The domain is live.
+unsafe fn check_domain(domain: Domain) -> usize {
+    if let Some(known) = domains::get(domain) {
+        check(known.owner);
+    }
+    // SAFETY: The caller vouches for it.
+    unsafe { driver_of((*domain).context) }
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn ibv_reg_dmabuf_mr(
-    domain: *mut c_void,
+unsafe extern "C" fn ummunotify_ibv_reg_dmabuf_mr(
+    domain: Domain,
     offset: u64,
     length: usize,
     iova: u64,
     file: c_int,
     access: c_int,
-) -> *mut MemoryRegion {
-    check(domains::route(domains::get(domain)));
+) -> Region {
     // SAFETY: These are our caller's arguments, with a live domain.
-    or_missing(unsafe {
-        let real = domains::verbs_of(domains::context_of(domain)).and_then(|it| it.reg_dmabuf_mr);
-        real.map(|real| real(domain, offset, length, iova, file, access))
-    })
+    unsafe {
+        let real = REG_DMABUF.for_caller(check_domain(domain));
+        real.map_or_else(missing, |real| {
+            real(domain, offset, length, iova, file, access)
+        })
+    }
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn mlx5dv_reg_dmabuf_mr(
-    domain: *mut c_void,
+unsafe extern "C" fn ummunotify_mlx5dv_reg_dmabuf_mr(
+    domain: Domain,
     offset: u64,
     length: usize,
     iova: u64,
     file: c_int,
     access: c_int,
     mlx5_access: c_int,
-) -> *mut MemoryRegion {
-    check(domains::route(domains::get(domain)));
-    let real = LIBMLX5.of_caller().and_then(|mlx5| mlx5.reg_dmabuf_mr);
-    or_missing(real.map(|real| {
-        // SAFETY: These are our caller's arguments.
-        unsafe { real(domain, offset, length, iova, file, access, mlx5_access) }
-    }))
+) -> Region {
+    // SAFETY: These are our caller's arguments, with a live domain.
+    unsafe {
+        let real = MLX5_REG_DMABUF.for_caller(check_domain(domain));
+        real.map_or_else(missing, |real| {
+            real(domain, offset, length, iova, file, access, mlx5_access)
+        })
+    }
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn mlx5dv_devx_umem_reg(
-    context: *mut c_void,
+unsafe extern "C" fn ummunotify_mlx5dv_devx_umem_reg(
+    device: *const Device,
     start: usize,
     length: usize,
     access: u32,
-) -> *mut c_void {
-    check_device(context);
-    let real = LIBMLX5.of_caller().and_then(|mlx5| mlx5.umem_reg);
-    // SAFETY: These are our caller's arguments.
-    or_missing(real.map(|real| unsafe { real(context, start, length, access) }))
+    caller: usize,
+) -> *mut u8 {
+    check(Owner::of(caller));
+    // SAFETY: These are our caller's arguments, with an open device.
+    unsafe {
+        UMEM_REG
+            .for_caller(driver_of(device))
+            .map_or_else(missing, |real| real(device, start, length, access))
+    }
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn mlx5dv_devx_umem_reg_ex(
-    context: *mut c_void,
-    attributes: *mut c_void,
-) -> *mut c_void {
-    check_device(context);
-    let real = LIBMLX5.of_caller().and_then(|mlx5| mlx5.umem_reg_ex);
-    // SAFETY: These are our caller's arguments.
-    or_missing(real.map(|real| unsafe { real(context, attributes) }))
+unsafe extern "C" fn ummunotify_mlx5dv_devx_umem_reg_ex(
+    device: *const Device,
+    attributes: usize,
+    caller: usize,
+) -> *mut u8 {
+    check(Owner::of(caller));
+    // SAFETY: These are our caller's arguments, with an open device.
+    unsafe {
+        UMEM_REG_EX
+            .for_caller(driver_of(device))
+            .map_or_else(missing, |real| real(device, attributes))
+    }
 }

@@ -4,28 +4,21 @@
 
 use std::{
     cell::Cell,
-    ffi::{c_int, c_uint, c_void},
+    ffi::{c_int, c_uint},
+    ops::Range,
     ptr::null_mut,
+    sync::atomic::Ordering::Relaxed,
 };
-
-use ummunotify::Access;
 
 use super::{
-    coverage, domains,
-    loan::Loan,
-    sys::{
-        IBV_ACCESS_ON_DEMAND, IBV_REG_MR_MASK_ADDR, IBV_REG_MR_MASK_IOVA, IBV_REREG_MR_ERR_INPUT,
-        Libibverbs, MemoryRegion, Region, RegionAttributes, last_errno, or_missing, with_errno,
-    },
-    tally::Tally,
-    unmapped,
+    cache, coverage, domains,
+    pinning::{self, Request},
+    sys::*,
 };
-use crate::core::{
-    adapter::Route,
-    audit,
-    memory::pages_of,
-    next_pin,
-    pins::{self, Pin},
+use crate::{
+    ledger::{self, Kind, Stack},
+    policy::held,
+    stacks::{Route, libfabric},
 };
 
 thread_local! {
@@ -33,193 +26,206 @@ thread_local! {
     static IS_REGISTERING: Cell<bool> = const { Cell::new(false) };
 }
 
-struct Request {
-    domain: *mut c_void,
-    start: usize,
-    length: usize,
-    /// `None` unless the registration is of the plain kind, for which a [`Loan`] can stand.
-    plain: Option<Access>,
-    flags: c_uint,
+/// `may_share` unless the request has more to it than a range and its rights.
+///
+/// # Safety
+///
+/// The request's domain is live, and `real` returns null or a new region.
+unsafe fn register(request: Request, may_share: bool, real: impl Fn() -> Region) -> Region {
+    if IS_REGISTERING.replace(true) {
+        return real();
+    }
+    let known = domains::get(request.domain);
+    let route = known.map(|known| known.owner.route());
+    let stack = known.and_then(|known| known.owner.stack());
+    let mut region = null_mut();
+    if let (Some(known), Some(Route::Beneath(reason)), Some(stack)) = (known, route, stack) {
+        // SAFETY: The caller vouches for the domain.
+        region = unsafe { cache::share(known, stack, reason, &request, may_share) };
+    }
+    if region.is_null() {
+        let record = match (route, stack) {
+            (Some(Route::Imported), _) => Some((Stack::Libfabric, Kind::Imported)),
+            (None, _) if libfabric::is_serving() => Some((Stack::Libfabric, Kind::Imported)),
+            (_, stack) => stack.map(|stack| (stack, Kind::Plain)),
+        };
+        let pinning = pinning::begin(&request, record);
+        if let Some(known) = known {
+            coverage::check(known.owner, route, pinning.is_announced);
+        }
+        // SAFETY: The caller vouches for the region.
+        region = unsafe { pinning.run(&request, real) };
+    }
+    IS_REGISTERING.set(false);
+    region
 }
 
-impl Request {
-    fn new(domain: *mut c_void, start: usize, length: usize, iova: u64, flags: c_uint) -> Self {
-        let plain = Access::from_bits(flags)
-            .filter(|access| !access.contains(Access::WINDOW_BIND) && iova == start as u64);
-        Self {
-            domain,
-            start,
-            length,
-            plain,
-            flags,
+fn range(start: usize, length: usize) -> Range<usize> {
+    start..start.saturating_add(length)
+}
+
+/// Defines a stand-in that takes a domain, a range, perhaps the range's address for peers, and flags.
+macro_rules! stand_in {
+    ($name:ident for $symbol:ident $(with $iova:ident)?) => {
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name(
+            domain: Domain,
+            start: usize,
+            length: usize,
+            $($iova: u64,)?
+            flags: c_uint,
+        ) -> Region {
+            let request = Request { domain, range: range(start, length), flags };
+            // SAFETY: These are our caller's arguments, and libibverbs returns null or a new region.
+            unsafe {
+                $symbol.for_caller(request.driver()).map_or_else(missing, |real| {
+                    let may_share = [$($iova,)?].iter().all(|iova: &u64| *iova == start as u64);
+                    register(request, may_share, || real(domain, start, length, $($iova,)? flags))
+                })
+            }
         }
+    };
+}
+
+stand_in!(ummunotify_ibv_reg_mr for REG_MR);
+stand_in!(ummunotify_ibv_reg_mr_iova for REG_MR_IOVA with iova);
+stand_in!(ummunotify_ibv_reg_mr_iova2 for REG_MR_IOVA2 with iova);
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ummunotify_ibv_reg_mr_ex(
+    domain: Domain,
+    attributes: *mut RegionAttributes,
+) -> Region {
+    // SAFETY: These are our caller's arguments, of which the mask says what is filled in.
+    // libibverbs returns null or a new region.
+    unsafe {
+        let mask = (*attributes).comp_mask;
+        let range = match mask & IBV_REG_MR_MASK_ADDR {
+            0 => 0..0,
+            _ => range((*attributes).addr, (*attributes).length),
+        };
+        let may_share = mask == IBV_REG_MR_MASK_ADDR
+            || (mask == IBV_REG_MR_MASK_ADDR | IBV_REG_MR_MASK_IOVA
+                && (*attributes).iova == range.start as u64);
+        let request = Request {
+            domain,
+            range,
+            flags: (*attributes).access,
+        };
+        let real = REG_MR_EX.for_caller(request.driver());
+        real.map_or_else(missing, |real| {
+            register(request, may_share, || real(domain, attributes))
+        })
+    }
+}
+
+/// Every driver pins through this, however its caller found libibverbs.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ummunotify_ibv_cmd_reg_mr(
+    domain: Domain,
+    start: usize,
+    length: usize,
+    iova: u64,
+    flags: c_uint,
+    region: Region,
+    command: usize,
+    command_size: usize,
+    reply: usize,
+    reply_size: usize,
+) -> c_int {
+    let request = Request {
+        domain,
+        range: range(start, length),
+        flags,
+    };
+    // SAFETY: These are our caller's arguments. A success has filled in the region's keys.
+    unsafe {
+        let Some(real) = DRIVER_REG_MR.for_caller(request.driver()) else {
+            return libc::ENOSYS;
+        };
+        let result = Cell::new(0);
+        register(request, false, || {
+            pinning::before_the_driver_pins();
+            result.set(real(
+                domain,
+                start,
+                length,
+                iova,
+                flags,
+                region,
+                command,
+                command_size,
+                reply,
+                reply_size,
+            ));
+            if result.get() == 0 {
+                region
+            } else {
+                null_mut()
+            }
+        });
+        result.get()
     }
 }
 
 /// # Safety
 ///
-/// The request's domain is live, and `real` returns null or a new region.
-unsafe fn register(
-    request: Request,
-    real: impl Fn(&Libibverbs) -> Option<*mut MemoryRegion>,
-) -> *mut MemoryRegion {
+/// The region is live.
+unsafe fn may_be_shared(region: Region) -> bool {
     // SAFETY: The caller vouches for it.
-    let Some(verbs) = domains::verbs_of(unsafe { domains::context_of(request.domain) }) else {
-        return or_missing(None);
-    };
-    if IS_REGISTERING.replace(true) {
-        return or_missing(real(verbs));
-    }
-    let range = request.start..request.start.saturating_add(request.length);
-    let domain = domains::get(request.domain);
-    let route = domains::route(domain);
-    coverage::check(route, domain.and_then(|domain| domain.adapter));
-    let (mut region, mut error) = (null_mut(), 0);
-    let mut pin = || {
-        region = or_missing(real(verbs));
-        error = last_errno();
-        // SAFETY: The caller vouches for the region. What stands for it is as live.
-        unsafe {
-            if matches!(route, Route::Watched) && request.plain.is_some() && request.length != 0 {
-                region = Region::new(region, verbs).map_or(region, unmapped::lend);
-            }
-            region.as_ref().map(MemoryRegion::pinned)
-        }
-    };
-    let mut lent = None;
-    match (route, domain.and_then(|it| Some((it, it.adapter?)))) {
-        (Route::Watched | Route::Adapter, Some((_, adapter))) => {
-            adapter.pin(range.clone(), &mut pin)
-        }
-        (Route::Beneath(reason), Some((domain, adapter))) => {
-            let tally = Tally::of(adapter.stack().name, reason);
-            let lend = |access| domain.beneath.lend(range.clone(), access, tally);
-            lent = request.plain.and_then(lend);
-            lent.is_none().then(pin);
-        }
-        _ => _ = pin(),
-    }
-    IS_REGISTERING.set(false);
-    let region = lent.unwrap_or(region);
-    if !region.is_null() && !range.is_empty() && request.flags & IBV_ACCESS_ON_DEMAND == 0 {
-        let is_writable = Access::from_bits_retain(request.flags).is_writable();
-        let pages = pages_of(&range);
-        let pin = Pin { pages, is_writable };
-        next_pin::note_pin(&pin);
-        audit::note_pin(&pin);
-        pins::add(region.addr(), pin);
-    }
-    with_errno(error, region)
+    domains::get(unsafe { (*region).pd }).is_some_and(|known| known.has_cached.load(Relaxed))
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn ibv_reg_mr(
-    domain: *mut c_void,
-    start: usize,
-    length: usize,
-    access: c_uint,
-) -> *mut MemoryRegion {
-    let request = Request::new(domain, start, length, start as u64, access);
-    // SAFETY: These are our caller's arguments, and libibverbs returns null or a new region.
-    unsafe {
-        register(request, |verbs| {
-            Some(verbs.reg_mr?(domain, start, length, access))
-        })
+fn note_unpin(region: Region) {
+    if ledger::exists() {
+        held::reviewing(|ledger| ledger.note_unpin(region.addr()));
     }
 }
 
+/// A region of the cache at libibverbs may be another's too, so it cannot be changed. None of the
+/// stacks that are cached there does that.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn ibv_reg_mr_iova(
-    domain: *mut c_void,
-    start: usize,
-    length: usize,
-    iova: u64,
-    access: c_uint,
-) -> *mut MemoryRegion {
-    // SAFETY: These are our caller's arguments, and libibverbs returns null or a new region.
-    unsafe {
-        register(Request::new(domain, start, length, iova, access), |verbs| {
-            Some(verbs.reg_mr_iova?(domain, start, length, iova, access))
-        })
-    }
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn ibv_reg_mr_iova2(
-    domain: *mut c_void,
-    start: usize,
-    length: usize,
-    iova: u64,
-    access: c_uint,
-) -> *mut MemoryRegion {
-    // SAFETY: These are our caller's arguments, and libibverbs returns null or a new region.
-    unsafe {
-        register(Request::new(domain, start, length, iova, access), |verbs| {
-            Some(verbs.reg_mr_iova2?(domain, start, length, iova, access))
-        })
-    }
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn ibv_reg_mr_ex(
-    domain: *mut c_void,
-    attributes: *mut RegionAttributes,
-) -> *mut MemoryRegion {
-    // SAFETY: These are our caller's arguments, of which the mask says what is filled in.
-    // libibverbs returns null or a new region.
-    unsafe {
-        let has = |field| (*attributes).comp_mask & field != 0;
-        let (start, length) = match has(IBV_REG_MR_MASK_ADDR) {
-            true => ((*attributes).addr, (*attributes).length),
-            false => (0, 0),
-        };
-        let iova = match has(IBV_REG_MR_MASK_IOVA) {
-            true => (*attributes).iova,
-            false => start as u64,
-        };
-        let mut request = Request::new(domain, start, length, iova, (*attributes).access);
-        if (*attributes).comp_mask & !IBV_REG_MR_MASK_IOVA != IBV_REG_MR_MASK_ADDR {
-            request.plain = None;
-        }
-        register(request, |verbs| Some(verbs.reg_mr_ex?(domain, attributes)))
-    }
-}
-
-/// What a loan stands for may be another's too, or gone, so it cannot be changed. None of the
-/// stacks that get loans does that.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn ibv_rereg_mr(
-    region: *mut MemoryRegion,
+unsafe extern "C" fn ummunotify_ibv_rereg_mr(
+    region: Region,
     flags: c_int,
-    domain: *mut c_void,
+    domain: Domain,
     start: usize,
     length: usize,
     access: c_int,
 ) -> c_int {
     // SAFETY: These are our caller's arguments, with a live region.
     unsafe {
-        let real = domains::verbs_of((*region).context.addr()).and_then(|verbs| verbs.rereg_mr);
-        match real.filter(|_| Loan::of(region).is_none()) {
-            Some(real) => {
-                pins::remove(region.addr(), &(*region).range());
-                real(region, flags, domain, start, length, access)
-            }
-            None => with_errno(libc::EOPNOTSUPP, IBV_REREG_MR_ERR_INPUT),
-        }
+        let real = REREG_MR.for_caller(driver_of((*region).context));
+        let Some(real) = real.filter(|_| !may_be_shared(region)) else {
+            return with_errno(libc::EOPNOTSUPP, IBV_REREG_MR_ERR_INPUT);
+        };
+        note_unpin(region);
+        real(region, flags, domain, start, length, access)
     }
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn ibv_dereg_mr(region: *mut MemoryRegion) -> c_int {
+unsafe extern "C" fn ummunotify_ibv_dereg_mr(region: Region) -> c_int {
     // SAFETY: Our caller passes a live region, and does not use it after a success.
     unsafe {
-        let adapter = domains::get((*region).pd).and_then(|domain| domain.adapter);
-        adapter.inspect(|adapter| adapter.before_unpin(&(*region).pinned()));
-        pins::remove(region.addr(), &(*region).range());
-        if let Some(loan) = Loan::of(region) {
-            return Loan::end(loan);
+        let known = domains::get((*region).pd).filter(|known| known.has_cached.load(Relaxed));
+        if known.is_some_and(|known| cache::take_back(known, region)) {
+            return 0;
         }
-        let real = domains::verbs_of((*region).context.addr()).and_then(|verbs| verbs.dereg_mr);
-        real.map_or(libc::ENOSYS, |real| real(region))
+        note_unpin(region);
+        DEREG_MR
+            .for_caller(driver_of((*region).context))
+            .map_or(libc::ENOSYS, |real| real(region))
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ummunotify_ibv_cmd_dereg_mr(region: Region) -> c_int {
+    note_unpin(region);
+    // SAFETY: This is our caller's argument, which is live.
+    unsafe {
+        DRIVER_DEREG_MR
+            .for_caller(driver_of((*region).context))
+            .map_or(libc::ENOSYS, |real| real(region))
     }
 }

@@ -2,40 +2,35 @@
 
 //! libibverbs' own structures and functions.
 
-use std::{
-    ffi::{c_int, c_uint, c_void},
-    ops::Range,
-    ptr::NonNull,
-};
+use std::ffi::{c_int, c_uint};
 
-use crate::core::{adapter::Pinned, copies::Copies, symbols::symbol};
+use crate::loader::symbols;
+
+/// The start of `struct ibv_context`.
+#[repr(C)]
+pub(crate) struct Device {
+    unread: [usize; 12],
+    /// `ops.poll_cq`, which is a function of the device's driver.
+    pub(crate) poll_cq: usize,
+}
+
+/// The start of `struct ibv_pd`.
+#[repr(C)]
+pub(crate) struct ProtectionDomain {
+    pub(crate) context: *const Device,
+}
 
 /// `struct ibv_mr`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub(crate) struct MemoryRegion {
-    pub(crate) context: *mut c_void,
-    pub(crate) pd: *mut c_void,
+    pub(crate) context: *const Device,
+    pub(crate) pd: Domain,
     pub(crate) addr: usize,
     pub(crate) length: usize,
     pub(crate) handle: u32,
     pub(crate) lkey: u32,
     pub(crate) rkey: u32,
-    pub(crate) padding: u32,
-}
-
-impl MemoryRegion {
-    pub(super) fn range(&self) -> Range<usize> {
-        self.addr..self.addr.saturating_add(self.length)
-    }
-
-    pub(super) fn pinned(&self) -> Pinned {
-        Pinned {
-            id: std::ptr::from_ref(self).addr(),
-            range: self.range(),
-            remote_key: self.rkey,
-        }
-    }
 }
 
 /// The start of `struct ibv_mr_init_attr`.
@@ -54,90 +49,38 @@ pub(crate) const IBV_REG_MR_MASK_IOVA: u64 = 1 << 0;
 pub(crate) const IBV_REG_MR_MASK_ADDR: u64 = 1 << 1;
 pub(crate) const IBV_REREG_MR_ERR_INPUT: c_int = -1;
 
-type Object = *mut c_void;
-type Raw = *mut MemoryRegion;
+pub(crate) type Domain = *const ProtectionDomain;
+pub(super) type Region = *mut MemoryRegion;
 
-/// Declares a library's functions, each of which a release may lack.
-macro_rules! functions {
-    (
-        unsafe $copies:ident: $library:ident = $stem:literal, $mark:literal {
-            $($field:ident: fn($($argument:ty),*) -> $result:ty = $name:literal;)*
-        }
-    ) => {
-        pub(super) struct $library {
-            $(pub(super) $field: Option<unsafe extern "C" fn($($argument),*) -> $result>,)*
-        }
-
-        pub(super) static $copies: Copies<$library> = Copies::new($stem, $mark, |library| {
-            // SAFETY: The macro's user vouches for the types, by writing `unsafe`.
-            unsafe { $library { $($field: symbol(library, $name),)* } }
-        });
-    };
-}
-
-functions! { unsafe LIBIBVERBS: Libibverbs = "libibverbs", c"ibv_get_device_name" {
-    get_device_list: fn(*mut c_int) -> Object = c"ibv_get_device_list";
-    close_device: fn(Object) -> c_int = c"ibv_close_device";
-    alloc_pd: fn(Object) -> Object = c"ibv_alloc_pd";
-    dealloc_pd: fn(Object) -> c_int = c"ibv_dealloc_pd";
-    reg_mr: fn(Object, usize, usize, c_uint) -> Raw = c"ibv_reg_mr";
-    reg_mr_iova: fn(Object, usize, usize, u64, c_uint) -> Raw = c"ibv_reg_mr_iova";
-    reg_mr_iova2: fn(Object, usize, usize, u64, c_uint) -> Raw = c"ibv_reg_mr_iova2";
-    reg_mr_ex: fn(Object, *mut RegionAttributes) -> Raw = c"ibv_reg_mr_ex";
-    reg_dmabuf_mr: fn(Object, u64, usize, u64, c_int, c_int) -> Raw = c"ibv_reg_dmabuf_mr";
-    rereg_mr: fn(Raw, c_int, Object, usize, usize, c_int) -> c_int = c"ibv_rereg_mr";
-    dereg_mr: fn(Raw) -> c_int = c"ibv_dereg_mr";
-    is_fork_initialized: fn() -> c_int = c"ibv_is_fork_initialized";
+symbols! { unsafe {
+    pub(super) CLOSE_DEVICE: unsafe extern "C" fn(*const Device) -> c_int = c"ibv_close_device";
+    pub(super) ALLOC_PD: unsafe extern "C" fn(*const Device) -> Domain = c"ibv_alloc_pd";
+    pub(super) DEALLOC_PD: unsafe extern "C" fn(Domain) -> c_int = c"ibv_dealloc_pd";
+    pub(super) REG_MR: unsafe extern "C" fn(Domain, usize, usize, c_uint) -> Region = c"ibv_reg_mr";
+    pub(super) REG_MR_IOVA: unsafe extern "C" fn(Domain, usize, usize, u64, c_uint) -> Region =
+        c"ibv_reg_mr_iova";
+    pub(super) REG_MR_IOVA2: unsafe extern "C" fn(Domain, usize, usize, u64, c_uint) -> Region =
+        c"ibv_reg_mr_iova2";
+    pub(super) REG_MR_EX: unsafe extern "C" fn(Domain, *mut RegionAttributes) -> Region = c"ibv_reg_mr_ex";
+    pub(super) REREG_MR: unsafe extern "C" fn(Region, c_int, Domain, usize, usize, c_int) -> c_int =
+        c"ibv_rereg_mr";
+    pub(super) DEREG_MR: unsafe extern "C" fn(Region) -> c_int = c"ibv_dereg_mr";
+    pub(super) IS_FORK_INITIALIZED: unsafe extern "C" fn() -> c_int = c"ibv_is_fork_initialized";
+    pub(super) DRIVER_REG_MR:
+        unsafe extern "C" fn(Domain, usize, usize, u64, c_uint, Region, usize, usize, usize, usize) -> c_int =
+        c"ibv_cmd_reg_mr";
+    pub(super) DRIVER_DEREG_MR: unsafe extern "C" fn(Region) -> c_int = c"ibv_cmd_dereg_mr";
 }}
 
-functions! { unsafe LIBMLX5: Libmlx5 = "libmlx5", c"mlx5dv_query_device" {
-    umem_reg: fn(Object, usize, usize, u32) -> Object = c"mlx5dv_devx_umem_reg";
-    umem_reg_ex: fn(Object, Object) -> Object = c"mlx5dv_devx_umem_reg_ex";
-    reg_dmabuf_mr: fn(Object, u64, usize, u64, c_int, c_int, c_int) -> Raw =
-        c"mlx5dv_reg_dmabuf_mr";
-}}
-
-/// A registration of libibverbs' own.
+/// An address in the device's driver, which uses the copy of libibverbs that opened the device. A
+/// call's return address can mislead, since the call may be its caller's last act.
 ///
-/// # Invariants
+/// # Safety
 ///
-/// `raw` is live, `verbs` made it, and nobody else frees it.
-pub(super) struct Region {
-    raw: NonNull<MemoryRegion>,
-    verbs: &'static Libibverbs,
-}
-
-// SAFETY: libibverbs is thread-safe.
-unsafe impl Send for Region {}
-// SAFETY: Nothing writes to a region while it is registered.
-unsafe impl Sync for Region {}
-
-impl Region {
-    /// # Safety
-    ///
-    /// `raw` is null, or keeps the invariants.
-    pub(super) unsafe fn new(raw: Raw, verbs: &'static Libibverbs) -> Option<Self> {
-        NonNull::new(raw).map(|raw| Self { raw, verbs })
-    }
-
-    pub(super) fn into_raw(self) -> Raw {
-        self.raw.as_ptr()
-    }
-
-    pub(super) fn fields(&self) -> MemoryRegion {
-        // SAFETY: By the invariants.
-        unsafe { self.raw.read() }
-    }
-
-    /// A failure returns the region, and an `errno`.
-    pub(super) fn deregister(self) -> Result<(), (Self, c_int)> {
-        // SAFETY: By the invariants. After a success it is not used again.
-        let free = |real: unsafe extern "C" fn(Raw) -> c_int| unsafe { real(self.raw.as_ptr()) };
-        match self.verbs.dereg_mr.map_or(libc::ENOSYS, free) {
-            0 => Ok(()),
-            error => Err((self, error)),
-        }
-    }
+/// The device is open.
+pub(super) unsafe fn driver_of(device: *const Device) -> usize {
+    // SAFETY: The caller vouches for it.
+    unsafe { (*device).poll_cq }
 }
 
 fn errno() -> *mut c_int {
@@ -156,7 +99,7 @@ pub(super) fn with_errno<T>(error: c_int, result: T) -> T {
     result
 }
 
-/// What a function that makes an object returned, or its way of saying that it is not there.
-pub(super) fn or_missing<T>(result: Option<*mut T>) -> *mut T {
-    result.unwrap_or_else(|| with_errno(libc::ENOSYS, std::ptr::null_mut()))
+/// How a function that makes an object says that it is not there.
+pub(super) fn missing<T>() -> *mut T {
+    with_errno(libc::ENOSYS, std::ptr::null_mut())
 }

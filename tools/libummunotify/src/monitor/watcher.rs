@@ -14,7 +14,11 @@ use std::{
 use rustix::mm::{MapFlags, ProtFlags, mmap};
 
 use super::{device::Device, event::Event, ring::Consumer};
-use crate::{error::{Error, Result}, sync::Mutex, uapi::*};
+use crate::{
+    error::{Error, Result},
+    sync::Mutex,
+    uapi::*,
+};
 
 /// What the module allows.
 #[derive(Clone, Copy, Debug)]

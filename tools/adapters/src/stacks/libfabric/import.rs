@@ -2,244 +2,268 @@
 
 //! The monitor that libfabric imports.
 //!
-//! libfabric subscribes to a range after it has pinned it, which leaves a window. So the watch is
-//! made in [`pin`], and `subscribe`, which follows on the same thread, only confirms it.
+//! There is room for one. If another library has one to offer, as Open MPI has its hooks, our checks
+//! go around that. Otherwise they go around one of ours that does nothing.
 //!
-//! libfabric names an entry by its range alone, which two domains can share. So an entry is valid
-//! only if every registration of its range is. A dead one is forgotten once libfabric has been told
-//! of it, or has unpinned it. Releases up to 2.0 never unsubscribe, so nothing relies on that.
+//! libfabric subscribes to a range after it has pinned it, which leaves a window. So the watch is
+//! made at libibverbs, and `subscribe`, which follows on the same thread, only confirms it.
 
 use std::{
-    cell::Cell,
     ffi::{c_int, c_void},
-    ops::Range,
     ptr::{null, null_mut},
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    sync::atomic::Ordering::Relaxed,
 };
-
-use ummunotify_job::stacks::LIBFABRIC;
 
 use super::{
-    instance::Instance,
-    sys::{self, fi_ops_mem_monitor, fid, fid_mem_monitor},
+    Open,
+    instance::{self, Instance},
+    self_test,
+    sys::{FI_CLASS_MEM_MONITOR, fi_ops, fi_ops_mem_monitor, fid, fid_mem_monitor},
+    tables::{original, wrap},
 };
-use crate::core::{adapter::Pinned, background, table::Table, watcher::Watcher};
-
-/// The start, the length and the id of a registration.
-type Key = (usize, usize, usize);
-
-pub(super) static WATCHER: Watcher<Key> = Watcher::new(&LIBFABRIC);
-
-/// By the address of the `fid_mem_monitor` that the copy has imported, which is never freed.
-static IMPORTS: Table<Instance> = Table::new();
+use crate::{
+    ledger::{self, Stack},
+    policy::{protect, status},
+};
 
 /// The version that introduced the import, as `FI_VERSION(1, 13)`.
 const IMPORT_VERSION: u32 = (1 << 16) | 13;
 
-/// What libfabric has asked of the monitor during a self-test.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Trial {
-    pub(super) instance: Option<&'static Instance>,
-    pub(super) subscriptions: u32,
-    pub(super) checks: u32,
+static NO_OPERATIONS: fi_ops_mem_monitor = fi_ops_mem_monitor {
+    size: size_of::<fi_ops_mem_monitor>(),
+    start: None,
+    stop: None,
+    subscribe: None,
+    unsubscribe: None,
+    valid: None,
+};
+
+/// Has whatever is bound to `importer` checked by us.
+///
+/// # Safety
+///
+/// The instance's `fi_open` has just given this object for `mr_cache`.
+pub(super) unsafe fn intercept(instance: &Instance, importer: *mut fid) {
+    // Some releases give the same object each time.
+    let is_ours = |table: &fi_ops| table.bind.is_some_and(|it| it as usize == bind as usize);
+    instance.importer.store(importer.addr(), Relaxed);
+    // SAFETY: The object has a table.
+    unsafe {
+        if !is_ours(&*(*importer).ops) {
+            wrap(&mut (*importer).ops, |table| fi_ops {
+                bind: Some(bind),
+                ..table
+            });
+        }
+    }
 }
 
-/// Some copy has had a self-test, which counts checks.
-pub(super) static HAS_TRIALS: AtomicBool = AtomicBool::new(false);
-
-thread_local! {
-    static LATEST_PIN: Cell<Option<Key>> = const { Cell::new(None) };
-    pub(super) static TRIAL: Cell<Option<Trial>> = const { Cell::new(None) };
-}
-
-/// Returns whether libfabric took the monitor.
-pub(super) fn offer(instance: &'static Instance) -> bool {
-    let Some(open) = instance.open else {
-        return false;
-    };
-    let operations = Box::into_raw(Box::new(fi_ops_mem_monitor {
-        size: size_of::<fi_ops_mem_monitor>(),
+unsafe extern "C" fn bind(importer: *mut fid, bound: *mut fid, flags: u64) -> c_int {
+    let checked = |table| fi_ops_mem_monitor {
         start: Some(start),
         stop: Some(stop),
         subscribe: Some(subscribe),
         unsubscribe: Some(unsubscribe),
         valid: Some(valid),
-    }));
-    let monitor = Box::into_raw(Box::new(fid_mem_monitor {
-        fid: fid {
-            fclass: sys::FI_CLASS_MEM_MONITOR as usize,
-            context: null_mut(),
-            ops: null_mut(),
-        },
-        export_ops: operations,
-        import_ops: null_mut(),
-    }));
-    let mut cache = null_mut();
+        ..table
+    };
+    let instance = Instance::all().find(|it| it.importer.load(Relaxed) == importer.addr());
+    let monitor = bound.cast::<fid_mem_monitor>();
+    // SAFETY: We are called through a wrapped table, and pass on our caller's arguments. An object
+    // of this class is a monitor, which nothing uses yet, and which a success gives a table.
+    unsafe {
+        let (Some(instance), Some(real)) = (instance, original((*importer).ops).bind) else {
+            return -libc::ENOSYS;
+        };
+        if (*bound).fclass != FI_CLASS_MEM_MONITOR as usize {
+            return real(importer, bound, flags);
+        }
+        let theirs = (*monitor).export_ops;
+        if !wrap(&mut (*monitor).export_ops, checked) {
+            return -libc::ENOMEM;
+        }
+        let result = real(importer, bound, flags);
+        if result == 0 {
+            instance.monitor.store(monitor, Relaxed);
+            wrap(&mut (*bound).ops, |table| fi_ops {
+                close: Some(close),
+                ..table
+            });
+        } else {
+            (*monitor).export_ops = theirs;
+        }
+        result
+    }
+}
+
+unsafe extern "C" fn close(monitor: *mut fid) -> c_int {
+    if let Some(instance) = Instance::with_monitor(monitor.cast()) {
+        instance.monitor.store(null_mut(), Relaxed);
+    }
+    // SAFETY: We are called through a wrapped table, and pass on our caller's argument.
+    unsafe {
+        original((*monitor).ops)
+            .close
+            .map_or(0, |real| real(monitor))
+    }
+}
+
+/// Returns whether libfabric took our own monitor. Call this once for an instance.
+pub(super) fn offer(instance: &'static Instance, open: Open) -> bool {
+    let (monitor, mut importer) = (instance.own_monitor.get(), null_mut());
     // SAFETY: This is what the inline `fi_import` does. A success of `open` stores an object with a
-    // table, which has `close` and `bind` in every release. The monitor is never freed.
-    let imported = unsafe {
-        open(
+    // table. The monitor is never freed, and nothing writes to its operations.
+    unsafe {
+        (*monitor).fid.fclass = FI_CLASS_MEM_MONITOR as usize;
+        (*monitor).export_ops = (&raw const NO_OPERATIONS).cast_mut();
+        if open(
             IMPORT_VERSION,
             c"mr_cache".as_ptr(),
             null(),
             0,
             0,
-            &mut cache,
+            &mut importer,
             null_mut(),
-        ) == 0
-            && {
-                let (bind, close) = ((*(*cache).ops).bind, (*(*cache).ops).close);
-                let bound = bind.is_some_and(|bind| bind(cache, monitor.cast(), 0) == 0);
-                close.map(|close| close(cache));
-                bound
-            }
-    };
-    if imported {
-        IMPORTS.insert(monitor.expose_provenance(), instance);
-        // SAFETY: The handler is ours, and a preloaded library stays loaded.
-        unsafe { libc::atexit(before_libfabric_ends) };
+        ) != 0
+        {
+            return false;
+        }
+        intercept(instance, importer);
+        let fi_ops { bind, close, .. } = *(*importer).ops;
+        let is_bound = bind.is_some_and(|bind| bind(importer, monitor.cast(), 0) == 0);
+        if let Some(close) = close {
+            close(importer);
+        }
+        is_bound
     }
-    imported
 }
 
-fn imports() -> impl Iterator<Item = (*mut fid_mem_monitor, &'static Instance)> {
-    IMPORTS
-        .entries()
-        .map(|(monitor, instance)| (monitor as *mut _, instance))
+/// Debug builds of libfabric insist on this. With a domain still open it would be unsafe.
+pub(crate) fn withdraw_at_exit() {
+    for instance in Instance::all().filter(|instance| !instance.is_started.load(Relaxed)) {
+        if instance.monitor.load(Relaxed) == instance.own_monitor.get() {
+            // SAFETY: The monitor is imported, and so has a table.
+            unsafe { close(instance.own_monitor.get().cast()) };
+        }
+    }
 }
 
-extern "C" fn before_libfabric_ends() {
-    background::end();
-    // Debug builds of libfabric insist on this. With a domain still open it would be unsafe.
-    for (monitor, _) in imports().filter(|(_, instance)| !instance.started.load(Relaxed)) {
-        IMPORTS.remove(monitor.addr());
-        // SAFETY: The monitor is never freed, and libfabric filled in `ops` at the import.
-        unsafe {
-            (*(*monitor).fid.ops)
-                .close
-                .map(|close| close(monitor.cast()))
-        };
-    }
+/// # Safety
+///
+/// libfabric has called us with this monitor.
+#[inline(always)]
+unsafe fn theirs(monitor: *mut fid_mem_monitor) -> &'static fi_ops_mem_monitor {
+    // SAFETY: So `bind` has wrapped its table.
+    unsafe { original((*monitor).export_ops) }
 }
 
 /// Succeeds even with no device, because some providers fail without a monitor. Every `subscribe`
 /// then fails, and nothing is cached.
-extern "C" fn start(monitor: *mut fid_mem_monitor) -> c_int {
-    IMPORTS
-        .get(monitor.addr())
-        .inspect(|instance| instance.started.store(true, Relaxed));
-    // A hit holds the cache's lock, and cannot evict. So a thread does.
-    WATCHER.sweep_in_background(sweep);
-    forget_the_parent();
-    if let Err(reason) = WATCHER.engage() {
-        WATCHER.report_uncached(reason);
+unsafe extern "C" fn start(monitor: *mut fid_mem_monitor) -> c_int {
+    // SAFETY: This is our caller's argument.
+    let result = unsafe { theirs(monitor).start.map_or(0, |real| real(monitor)) };
+    if let Some(instance) = Instance::with_monitor(monitor).filter(|_| result == 0) {
+        instance.is_started.store(true, Relaxed);
+        protect::admit(Stack::Libfabric, protect::engage(Stack::Libfabric));
     }
-    0
+    result
 }
 
-extern "C" fn stop(monitor: *mut fid_mem_monitor) {
-    IMPORTS
-        .get(monitor.addr())
-        .inspect(|instance| instance.started.store(false, Relaxed));
-}
-
-/// Takes libfabric's cache lock.
-pub(super) fn evict(range: &Range<usize>) {
-    for (monitor, _) in imports() {
-        // SAFETY: The monitor is never freed, and libfabric filled in `import_ops` at the import.
-        unsafe {
-            (*(*monitor).import_ops)
-                .notify
-                .map(|notify| notify(monitor, range.start as *const c_void, range.len()))
-        };
+unsafe extern "C" fn stop(monitor: *mut fid_mem_monitor) {
+    if let Some(instance) = Instance::with_monitor(monitor) {
+        instance.is_started.store(false, Relaxed);
+    }
+    ledger::close_if_empty();
+    // SAFETY: This is our caller's argument.
+    unsafe {
+        if let Some(real) = theirs(monitor).stop {
+            real(monitor);
+        }
     }
 }
 
-fn sweep() {
-    WATCHER.sweep(|dead| {
-        evict(&(dead.middle()..dead.middle() + 1));
-        WATCHER.forget(&dead);
+/// libfabric keeps its cache unlocked at each of the places that this is called from.
+pub(crate) fn sweep() {
+    protect::sweep(Stack::Libfabric, |dead| {
+        instance::evict(dead.middle, 1);
+        true
     });
-}
-
-/// In a fork child, an entry of the parent's must not pass on a watch of the child's.
-fn forget_the_parent() {
-    if WATCHER.is_inherited() {
-        evict(&(0..usize::MAX));
+    // In a fork child, an entry of the parent's must not pass on a watch of the child's.
+    if ledger::take_inheritance() {
+        instance::evict(0, usize::MAX);
     }
 }
 
-fn key(pinned: &Pinned) -> Key {
-    (pinned.range.start, pinned.range.len(), pinned.id)
-}
-
-/// libfabric registers with its cache unlocked.
-pub(super) fn pin(range: Range<usize>, pin: &mut dyn FnMut() -> Option<Pinned>) {
-    if !IMPORTS
-        .values()
-        .any(|instance| instance.started.load(Relaxed))
-    {
-        pin();
-        return;
-    }
-    forget_the_parent();
-    sweep();
-    let watched = WATCHER.watch(range);
-    let key = pin().as_ref().map(key);
-    // It is cached only if `subscribe` finds it watched.
-    if let Some(key) = key.filter(|_| watched.is_valid()) {
-        WATCHER.track(key, watched);
-    }
-    LATEST_PIN.set(key);
-}
-
-pub(super) fn before_unpin(pinned: &Pinned) {
-    WATCHER.untrack(key(pinned));
-}
-
-fn note_in_trial(change: impl FnOnce(&mut Trial)) {
-    if let Some(mut trial) = TRIAL.get() {
-        change(&mut trial);
-        TRIAL.set(Some(trial));
-    }
-}
-
-/// A failure makes libfabric use the registration once. It fails for a watch that is already dead,
-/// since libfabric may have been told of that before the entry was in its cache.
-extern "C" fn subscribe(
+/// A failure makes libfabric use the registration once.
+unsafe extern "C" fn subscribe(
     monitor: *mut fid_mem_monitor,
     start: *const c_void,
     length: usize,
 ) -> c_int {
-    let instance = IMPORTS.get(monitor.addr());
-    note_in_trial(|trial| {
+    let instance = Instance::with_monitor(monitor);
+    self_test::note(|trial| {
         (trial.instance, trial.subscriptions) = (instance, trial.subscriptions + 1)
     });
-    let pinned = LATEST_PIN
-        .take()
-        .filter(|key| (key.0, key.1) == (start.addr(), length));
-    if pinned.is_none() && length != 0 && instance.is_some_and(|it| it.trusted.load(Relaxed)) {
-        WATCHER.report_uncached("the provider does not pin through libibverbs");
+    let range = start.addr()..start.addr().saturating_add(length);
+    let is_admitted = ledger::with(|ledger| ledger.admit_imported(&range));
+    if is_admitted.is_none()
+        && length != 0
+        && instance.is_some_and(|it| it.is_trusted.load(Relaxed))
+    {
+        status::report_uncached(
+            Stack::Libfabric,
+            "the provider does not pin through libibverbs",
+        );
     }
-    if pinned.is_some_and(|key| WATCHER.is_watched(key)) {
-        0
-    } else {
-        -libc::ENOSYS
+    if is_admitted != Some(true) {
+        return -libc::ENOSYS;
+    }
+    // SAFETY: These are our caller's arguments.
+    unsafe {
+        theirs(monitor)
+            .subscribe
+            .map_or(0, |real| real(monitor, start, length))
     }
 }
 
-extern "C" fn unsubscribe(_: *mut fid_mem_monitor, _: *const c_void, _: usize) {}
-
-extern "C" fn valid(_: *mut fid_mem_monitor, start: *const c_void, length: usize) -> bool {
-    (WATCHER.is_quiet() && !HAS_TRIALS.load(Relaxed)) || check(start.addr(), length)
+unsafe extern "C" fn unsubscribe(
+    monitor: *mut fid_mem_monitor,
+    start: *const c_void,
+    length: usize,
+) {
+    // SAFETY: These are our caller's arguments.
+    unsafe {
+        if let Some(real) = theirs(monitor).unsubscribe {
+            real(monitor, start, length);
+        }
+    }
 }
 
-#[cold]
+unsafe extern "C" fn valid(
+    monitor: *mut fid_mem_monitor,
+    start: *const c_void,
+    length: usize,
+) -> bool {
+    // SAFETY: These are our caller's arguments.
+    unsafe {
+        match protect::is_quiet(Stack::Libfabric) {
+            true => theirs(monitor)
+                .valid
+                .is_none_or(|real| real(monitor, start, length)),
+            false => check(monitor, start, length),
+        }
+    }
+}
+
 #[inline(never)]
-extern "C" fn check(start: usize, length: usize) -> bool {
-    note_in_trial(|trial| trial.checks += 1);
-    WATCHER.is_quiet() || WATCHER.is_quiet_counted() || {
-        WATCHER.take_in_events();
-        WATCHER.check_all((start, length, 0)..=(start, length, usize::MAX)) == Some(true)
-    }
+unsafe extern "C" fn check(
+    monitor: *mut fid_mem_monitor,
+    start: *const c_void,
+    length: usize,
+) -> bool {
+    self_test::note(|trial| trial.checks += 1);
+    let range = start.addr()..start.addr().saturating_add(length);
+    ledger::with(|ledger| Some(ledger.check_imported(&range))) == Some(true)
+        // SAFETY: These are our caller's arguments.
+        && unsafe { theirs(monitor).valid.is_none_or(|real| real(monitor, start, length)) }
 }

@@ -3,90 +3,100 @@
 //! One copy of libfabric in this process. Python's extensions can each bring their own.
 
 use std::{
-    ffi::{CStr, c_char, c_int, c_void},
+    cell::UnsafeCell,
+    ffi::c_void,
+    mem::zeroed,
+    ptr::{NonNull, null_mut},
     sync::{
-        Mutex, OnceLock,
-        atomic::{AtomicBool, Ordering::Relaxed},
+        OnceLock,
+        atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering::Relaxed},
     },
 };
 
 use ummunotify_job::stacks::LIBFABRIC;
 
-use super::sys::{fid, fid_fabric};
-use crate::core::{
-    library::Library,
-    locking::lock,
-    symbols::{self, symbol},
-    table::Table,
+use super::sys::fid_mem_monitor;
+use crate::{
+    loader::{self, Library},
+    process::table::Table,
 };
 
+/// By the start of the library, which is kept loaded.
 static INSTANCES: Table<Instance> = Table::new();
 
-pub(super) type Open = unsafe extern "C" fn(
-    u32,
-    *const c_char,
-    *const c_void,
-    usize,
-    u64,
-    *mut *mut fid,
-    *mut c_void,
-) -> c_int;
-
-/// The start of `struct fi_fabric_attr`.
-#[repr(C)]
-pub(crate) struct FabricAttributes {
-    pub(crate) fabric: *mut c_void,
-    pub(crate) name: *const c_char,
-    pub(crate) prov_name: *const c_char,
-}
-
 pub(super) struct Instance {
-    pub(super) library: Library,
-    pub(super) fabric:
-        unsafe extern "C" fn(*mut FabricAttributes, *mut *mut fid_fabric, *mut c_void) -> c_int,
-    /// Releases before 1.13 lack it.
-    pub(super) open: Option<Open>,
-    /// Whether it took our monitor, once that has been offered.
-    pub(super) imported: OnceLock<bool>,
-    /// Whether it has a cache on our monitor.
-    pub(super) started: AtomicBool,
-    /// Whether it is known to check with our monitor at every hit.
-    pub(super) trusted: AtomicBool,
+    /// The object that `fi_open` last gave for importing a monitor.
+    pub(super) importer: AtomicUsize,
+    /// The monitor that it has imported through us, if any.
+    pub(super) monitor: AtomicPtr<fid_mem_monitor>,
+    /// The monitor that we offer it if nobody else has, and whether it took that.
+    pub(super) own_monitor: UnsafeCell<fid_mem_monitor>,
+    pub(super) took_ours: OnceLock<bool>,
+    /// Whether it has a cache on that monitor.
+    pub(super) is_started: AtomicBool,
+    /// Whether it is known to check with the monitor at every hit.
+    pub(super) is_trusted: AtomicBool,
     /// Whether the rank has said that it keeps its own monitor.
-    pub(super) left_alone: AtomicBool,
+    pub(super) is_left_alone: AtomicBool,
 }
+
+// SAFETY: Only the thread that initialises `took_ours` writes the monitor.
+unsafe impl Sync for Instance {}
 
 impl Instance {
-    pub(super) fn of_caller() -> Option<&'static Self> {
-        const FABRIC: &CStr = c"fi_fabric";
-        static ADDING: Mutex<()> = Mutex::new(());
-        let library = symbols::provider(LIBFABRIC.library, FABRIC)?;
-        let series = symbols::series(&library, &LIBFABRIC);
-        // SAFETY: The fields have these functions' types, which are part of libfabric's ABI.
-        let (fabric, open) = unsafe { (symbol(&library, FABRIC)?, symbol(&library, c"fi_open")) };
-        let _alone = lock(&ADDING);
-        Self::of(&library).or_else(|| {
-            Some(
-                INSTANCES.push(Self {
-                    library,
-                    fabric,
-                    open,
-                    imported: OnceLock::new(),
-                    started: AtomicBool::new(false),
-                    trusted: series
-                        .is_some_and(|series| LIBFABRIC.known.contains(&series))
-                        .into(),
-                    left_alone: AtomicBool::new(false),
-                }),
-            )
-        })
+    pub(super) fn of_caller(caller: usize) -> Option<&'static Self> {
+        loader::forget_unloaded();
+        let library = Library::containing(loader::find(c"fi_getinfo", caller)?)?;
+        let start = library.span.start;
+        if Self::at(start).is_none() {
+            library.keep();
+            let address =
+                loader::find(LIBFABRIC.version_symbol, start).and_then(|it| NonNull::new(it as _));
+            // SAFETY: That is the symbol that it reads, of a library that stays loaded.
+            let series = address.and_then(|address| unsafe { (LIBFABRIC.read_version)(address) });
+            let instance = Self {
+                importer: AtomicUsize::new(0),
+                monitor: AtomicPtr::new(null_mut()),
+                // SAFETY: It is a number and some pointers.
+                own_monitor: unsafe { zeroed() },
+                took_ours: OnceLock::new(),
+                is_started: AtomicBool::new(false),
+                is_trusted: series
+                    .is_some_and(|it| LIBFABRIC.known.contains(&it))
+                    .into(),
+                is_left_alone: AtomicBool::new(false),
+            };
+            INSTANCES.insert(start, 0, instance);
+        }
+        Self::at(start)
     }
 
-    pub(super) fn any_is_trusted() -> bool {
-        INSTANCES.values().any(|known| known.trusted.load(Relaxed))
+    pub(super) fn at(start: usize) -> Option<&'static Self> {
+        INSTANCES.get(start).map(|row| &**row)
     }
 
-    pub(super) fn of(library: &Library) -> Option<&'static Self> {
-        INSTANCES.values().find(|known| known.library == *library)
+    pub(super) fn all() -> impl Iterator<Item = &'static Self> {
+        INSTANCES.rows().map(|row| &**row)
+    }
+
+    pub(super) fn with_monitor(monitor: *mut fid_mem_monitor) -> Option<&'static Self> {
+        Self::all().find(|instance| instance.monitor.load(Relaxed) == monitor)
+    }
+
+    pub(super) fn has_imported(&self) -> bool {
+        !self.monitor.load(Relaxed).is_null()
+    }
+}
+
+/// Tells every cache that the range is gone. This takes libfabric's cache lock.
+pub(super) fn evict(start: usize, length: usize) {
+    for instance in Instance::all().filter(|instance| instance.is_started.load(Relaxed)) {
+        let monitor = instance.monitor.load(Relaxed);
+        // SAFETY: A monitor is live while a cache uses it, and the import filled in `import_ops`.
+        unsafe {
+            if let Some(notify) = monitor.as_ref().and_then(|it| (*it.import_ops).notify) {
+                notify(monitor, start as *const c_void, length);
+            }
+        }
     }
 }

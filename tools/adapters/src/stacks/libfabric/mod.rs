@@ -2,10 +2,9 @@
 
 //! libfabric, through its public monitor import.
 
-mod audit;
-mod import;
-pub(crate) mod instance;
-mod observe;
+pub(crate) mod import;
+mod instance;
+mod lookups;
 pub(crate) mod self_test;
 #[rustfmt::skip]
 pub(crate) mod sys;
@@ -14,198 +13,226 @@ mod tables;
 use std::{
     env,
     ffi::{CStr, c_char, c_int, c_void},
-    fs,
-    ops::Range,
-    sync::{LazyLock, atomic::Ordering::Relaxed},
+    sync::atomic::Ordering::Relaxed,
 };
 
+use rustix::fs::{Dir, Mode, OFlags};
 use ummunotify_job::{
     notices::Notice,
     settings::{LIBFABRIC_MONITOR, libfabric_has_kdreg2},
-    stacks::{LIBFABRIC, Stack, is_separate_verbs_provider},
+    stacks::{LIBFABRIC, is_separate_verbs_provider},
 };
 
 use self::{
-    import::{TRIAL, WATCHER},
-    instance::{FabricAttributes, Instance},
+    instance::Instance,
     sys::{fid, fid_fabric},
 };
-use crate::core::{
-    adapter::{Adapter, Pinned, Route},
-    library::Library,
-    process, voice,
+use super::Route;
+use crate::{
+    ledger::Stack,
+    loader::{Library, symbols},
+    policy::{protect, status},
+    process::{self, voice},
 };
 
 /// The providers that have a cache, and that pin through libibverbs or do not.
 const SERVED_PROVIDERS: [&str; 2] = ["verbs", "efa"];
 const OTHER_CACHING_PROVIDERS: [&str; 2] = ["cxi", "opx"];
 
-/// libfabric reads its settings once too.
-static OWN_MONITOR: LazyLock<Option<String>> = LazyLock::new(|| env::var(LIBFABRIC_MONITOR).ok());
-static CACHE_IS_OFF: LazyLock<bool> =
-    LazyLock::new(|| env::var("FI_MR_CACHE_MAX_COUNT").is_ok_and(|count| count.trim() == "0"));
-
-fn own_monitor_is_off() -> bool {
-    OWN_MONITOR.as_deref() == Some("disabled")
+/// The start of `struct fi_fabric_attr`.
+#[repr(C)]
+pub(crate) struct FabricAttributes {
+    pub(crate) fabric: *mut c_void,
+    pub(crate) name: *const c_char,
+    pub(crate) prov_name: *const c_char,
 }
 
-pub(super) struct Libfabric;
+type Open = unsafe extern "C" fn(
+    u32,
+    *const c_char,
+    *const c_void,
+    usize,
+    u64,
+    *mut *mut fid,
+    *mut c_void,
+) -> c_int;
 
-impl Adapter for Libfabric {
-    fn stack(&self) -> &'static Stack {
-        &LIBFABRIC
-    }
+symbols! { unsafe {
+    FABRIC: unsafe extern "C" fn(*mut FabricAttributes, *mut *mut fid_fabric, *mut c_void) -> c_int =
+        c"fi_fabric";
+    // Releases before 1.13 lack it.
+    OPEN: Open = c"fi_open";
+}}
 
-    fn owns(&self, callers: &[Library]) -> bool {
-        callers.first().is_some_and(|library| {
-            library.is_named(LIBFABRIC.library) || is_separate_verbs_provider(library.file_name())
-        })
-    }
+fn own_monitor() -> Option<String> {
+    env::var(LIBFABRIC_MONITOR).ok()
+}
 
-    fn route(&self, owner: &Library) -> Route {
-        let instance = Instance::of(owner);
-        if process::is_audited()
-            || *CACHE_IS_OFF
-            || instance.is_some_and(|instance| instance.left_alone.load(Relaxed))
-        {
-            return Route::Adapter;
-        }
-        match instance.filter(|instance| instance.imported.get() == Some(&true)) {
-            Some(instance) if !instance.started.load(Relaxed) => {
-                Route::Unprotected("libfabric's provider does not use libfabric's cache")
+fn own_monitor_is_off() -> bool {
+    own_monitor().as_deref() == Some("disabled")
+}
+
+/// The part of libfabric that has made a protection domain.
+#[derive(Clone, Copy)]
+pub(crate) enum Maker {
+    /// The copy that starts at this address.
+    Core(usize),
+    SeparateProvider,
+    /// Either, when a setting has turned its cache off.
+    Uncached,
+}
+
+impl Maker {
+    pub(crate) fn of(library: &Library) -> Option<Self> {
+        let maker = match library.is_named(LIBFABRIC.library) {
+            true => Self::Core(library.span.start),
+            false => {
+                is_separate_verbs_provider(library.file_name()).then_some(Self::SeparateProvider)?
             }
-            Some(instance) if instance.trusted.load(Relaxed) || TRIAL.get().is_some() => {
-                Route::Watched
+        };
+        let is_off = env::var("FI_MR_CACHE_MAX_COUNT").is_ok_and(|count| count.trim() == "0");
+        Some(if is_off { Self::Uncached } else { maker })
+    }
+}
+
+pub(super) fn route(maker: Maker) -> Route {
+    let instance = match maker {
+        _ if process::is_audited() => return Route::Imported,
+        Maker::Uncached => return Route::Announced,
+        Maker::SeparateProvider => None,
+        Maker::Core(start) => Instance::at(start),
+    };
+    match instance {
+        Some(it) if it.is_left_alone.load(Relaxed) => Route::Announced,
+        Some(it) if it.has_imported() && !it.is_started.load(Relaxed) => {
+            Route::Unprotected("libfabric's provider does not use libfabric's cache")
+        }
+        Some(it) if it.has_imported() => {
+            match it.is_trusted.load(Relaxed) || self_test::is_running() {
+                true => Route::Imported,
+                false => Route::Beneath("its version is unknown, and did not pass the self-test"),
             }
-            Some(_) => Route::Beneath("its version is unknown, and did not pass the self-test"),
-            None if !own_monitor_is_off() => {
-                WATCHER.report_left_alone("ours cannot be imported");
-                Route::Adapter
-            }
-            None if is_separate_verbs_provider(owner.file_name()) => {
-                Route::Beneath("its provider is a separate library")
-            }
-            None => Route::Beneath("it did not import our monitor"),
         }
-    }
-
-    fn is_engaged(&self) -> bool {
-        WATCHER.is_engaged()
-    }
-
-    fn summary(&self) -> Option<Notice<'_>> {
-        if process::is_audited() {
-            return audit::AUDIT.summary();
+        _ if !own_monitor_is_off() => {
+            status::report_left_alone(Stack::Libfabric, "ours cannot be imported");
+            Route::Announced
         }
-        // The watches of a self-test that failed have protected nothing.
-        WATCHER.summary().filter(|summary| {
-            !matches!(summary, Notice::Active { .. }) || Instance::any_is_trusted()
-        })
-    }
-
-    fn pin(&self, range: Range<usize>, pin: &mut dyn FnMut() -> Option<Pinned>) {
-        if process::is_audited() {
-            audit::pin(pin);
-        } else {
-            import::pin(range, pin);
+        _ if matches!(maker, Maker::SeparateProvider) => {
+            Route::Beneath("its provider is a separate library")
         }
+        _ => Route::Beneath("it did not import our monitor"),
     }
+}
 
-    fn before_unpin(&self, pinned: &Pinned) {
-        if process::is_audited() {
-            audit::before_unpin(pinned)
-        } else {
-            import::before_unpin(pinned)
-        }
-    }
+/// Whether a pin in a domain that we did not see made may be for a cache that we serve.
+pub(crate) fn is_serving() -> bool {
+    Instance::all().any(|it| it.is_started.load(Relaxed) && it.is_trusted.load(Relaxed))
+}
+
+/// The watches of a self-test that failed have protected nothing.
+pub(crate) fn is_trusted() -> bool {
+    Instance::all().any(|instance| instance.is_trusted.load(Relaxed))
+}
+
+/// Whether `library` is a libfabric that will import our monitor, and so may have efa's cache on.
+pub(crate) fn will_have_a_monitor(library: &Library) -> bool {
+    let is_user = |it: &Library| it.span != library.span && it.binding(FABRIC.name).is_some();
+    library.is_named(LIBFABRIC.library)
+        && OPEN.in_library(library).is_some()
+        && !Library::any_ahead_defines(FABRIC.name)
+        && Library::any(is_user)
 }
 
 /// Why every provider is to keep libfabric's own monitor, if it is.
-fn why_leave_alone() -> Option<&'static str> {
+fn why_leave_alone() -> Option<String> {
     let may_keep_its_own =
-        process::falls_back_to_hooks() || libfabric_has_kdreg2(OWN_MONITOR.as_deref());
-    may_keep_its_own.then(|| WATCHER.engage().err()).flatten()
+        process::falls_back_to_hooks() || libfabric_has_kdreg2(own_monitor().as_deref());
+    may_keep_its_own
+        .then(|| protect::try_device().err())
+        .flatten()
+        .map(|error| error.to_string())
 }
 
 /// Every domain needs a fabric, so this is after libfabric has read its settings, which would undo
 /// the import, and before it makes a cache.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn fi_fabric(
+unsafe extern "C" fn ummunotify_fi_fabric(
     attributes: *mut FabricAttributes,
     fabric: *mut *mut fid_fabric,
     context: *mut c_void,
+    caller: usize,
 ) -> c_int {
-    let Some(instance) = Instance::of_caller() else {
+    let (Some(instance), Some(real)) = (Instance::of_caller(caller), FABRIC.for_caller(caller))
+    else {
         return -libc::ENOSYS;
     };
-    // SAFETY: These are our caller's arguments.
-    let result = unsafe { (instance.fabric)(attributes, fabric, context) };
-    if result != 0 {
-        return result;
-    }
-    // SAFETY: libfabric found the provider by this name, and stored the fabric. No other thread has
-    // that yet.
+    // SAFETY: These are our caller's arguments. After a success, libfabric has found the provider
+    // by this name and stored the fabric, which no other thread has yet.
     unsafe {
-        let providers = CStr::from_ptr((*attributes).prov_name).to_string_lossy();
-        if process::is_audited() {
-            observe::fabric(*fabric);
-        } else if take_charge(instance, &providers) && !instance.trusted.load(Relaxed) {
-            self_test::arrange(*fabric);
+        let result = real(attributes, fabric, context);
+        if result == 0 {
+            let providers = CStr::from_ptr((*attributes).prov_name).to_string_lossy();
+            if process::is_audited() || take_charge(instance, &providers, caller) {
+                lookups::observe(*fabric);
+            }
         }
+        result
     }
-    result
 }
 
 /// Returns whether the provider's cache will use our monitor. `providers` is as in `verbs;ofi_rxm`.
-fn take_charge(instance: &'static Instance, providers: &str) -> bool {
+fn take_charge(instance: &'static Instance, providers: &str, caller: usize) -> bool {
     let is_among = |names: &[&str]| providers.split(';').any(|name| names.contains(&name));
-    let (is_served, has_other_cache) = (
-        is_among(&SERVED_PROVIDERS),
-        is_among(&OTHER_CACHING_PROVIDERS),
-    );
+    let is_served = is_among(&SERVED_PROVIDERS);
     // A monitor that works, as kdreg2 does for cxi, gives way only to one that can replace it.
-    if !own_monitor_is_off() && instance.imported.get().is_none() {
-        let why = if is_served {
-            why_leave_alone()
-        } else {
-            has_other_cache.then_some("the provider does not pin through libibverbs")
+    if !own_monitor_is_off() && !instance.has_imported() {
+        let why = match is_served {
+            true => why_leave_alone(),
+            false => is_among(&OTHER_CACHING_PROVIDERS)
+                .then(|| "the provider does not pin through libibverbs".into()),
         };
-        if let Some(why) = why {
-            instance.left_alone.store(true, Relaxed);
-            WATCHER.report_left_alone(why);
+        if let Some(why) = &why {
+            instance.is_left_alone.store(true, Relaxed);
+            status::report_left_alone(Stack::Libfabric, why);
         }
         if !is_served || why.is_some() {
             return false;
         }
     }
-    let imported = instance.imported.get_or_init(|| {
-        let imported = import::offer(instance);
-        if let Some(other) = OWN_MONITOR
-            .as_ref()
-            .filter(|_| imported && !own_monitor_is_off())
-        {
-            voice::say(&Notice::Overriding(&format!("{LIBFABRIC_MONITOR}={other}")));
-        }
-        imported
-    });
-    *imported && is_served
+    if let Some(open) = OPEN.for_caller(caller).filter(|_| !instance.has_imported()) {
+        instance.took_ours.get_or_init(|| {
+            let took_it = import::offer(instance, open);
+            if let Some(other) = own_monitor().filter(|_| took_it && !own_monitor_is_off()) {
+                voice::say(|| Notice::Overriding {
+                    setting: format!("{LIBFABRIC_MONITOR}={other}"),
+                });
+            }
+            took_it
+        });
+    }
+    is_served && instance.has_imported()
 }
 
-/// Whether another library may import its monitor. With no verbs device, ours would serve nothing.
-fn leaves_room() -> bool {
-    let has_verbs_device = || {
-        let entries = fs::read_dir("/sys/class/infiniband_verbs").into_iter();
-        let mut names = entries.flatten().flatten().map(|entry| entry.file_name());
-        names.any(|name| name.as_encoded_bytes().starts_with(b"uverbs"))
-    };
+fn has_verbs_device() -> bool {
+    let folder = rustix::fs::open(
+        c"/sys/class/infiniband_verbs",
+        OFlags::DIRECTORY | OFlags::CLOEXEC,
+        Mode::empty(),
+    );
+    let mut entries = folder.and_then(Dir::new).into_iter().flatten().flatten();
+    entries.any(|entry| entry.file_name().to_bytes().starts_with(b"uverbs"))
+}
+
+/// Whether another library may import its monitor unchecked. With no verbs device, ours would serve
+/// nothing.
+fn stands_aside() -> bool {
     process::is_audited()
         || (process::falls_back_to_hooks() && !has_verbs_device())
         || why_leave_alone().is_some()
 }
 
-/// There is room for one imported monitor. Open MPI takes `ENOSYS` to mean that it is not wanted.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn fi_open(
+unsafe extern "C" fn ummunotify_fi_open(
     version: u32,
     name: *const c_char,
     attributes: *const c_void,
@@ -213,15 +240,31 @@ unsafe extern "C" fn fi_open(
     flags: u64,
     object: *mut *mut fid,
     context: *mut c_void,
+    caller: usize,
 ) -> c_int {
-    // SAFETY: Our caller passes a C string.
-    let is_cache = unsafe { CStr::from_ptr(name) }
-        .to_bytes()
-        .eq_ignore_ascii_case(b"mr_cache");
-    let real = Instance::of_caller().and_then(|instance| instance.open);
-    let real = real.filter(|_| !is_cache || leaves_room());
-    // SAFETY: These are our caller's arguments.
-    real.map_or(-libc::ENOSYS, |real| unsafe {
-        real(version, name, attributes, size, flags, object, context)
-    })
+    let (Some(instance), Some(real)) = (Instance::of_caller(caller), OPEN.for_caller(caller))
+    else {
+        return -libc::ENOSYS;
+    };
+    // SAFETY: These are our caller's arguments, with a C string. A success stores an object.
+    unsafe {
+        let open = || real(version, name, attributes, size, flags, object, context);
+        if !CStr::from_ptr(name)
+            .to_bytes()
+            .eq_ignore_ascii_case(b"mr_cache")
+            || stands_aside()
+        {
+            return open();
+        }
+        // Open MPI takes this to mean that its monitor is not wanted. The provider is not known
+        // yet, and may be one that is to keep libfabric's own.
+        if instance.took_ours.get() == Some(&true) || !own_monitor_is_off() {
+            return -libc::ENOSYS;
+        }
+        let result = open();
+        if result == 0 {
+            import::intercept(instance, *object);
+        }
+        result
+    }
 }

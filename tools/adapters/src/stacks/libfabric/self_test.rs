@@ -2,51 +2,41 @@
 
 //! Tries a release that we do not know, on each domain that it opens until it passes.
 
-use std::{
-    ffi::{c_int, c_void},
-    ptr::null_mut,
-    sync::atomic::Ordering::Relaxed,
-};
+use std::{cell::Cell, ptr::null_mut, sync::atomic::Ordering::Relaxed};
+
+use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap_anonymous, munmap};
 
 use super::{
-    import::{HAS_TRIALS, TRIAL, Trial, evict},
-    sys::{fi_info, fi_ops_fabric, fid_domain, fid_fabric},
-    tables::{original, wrap},
+    instance::{self, Instance},
+    sys::fid_domain,
 };
+use crate::ledger;
 
 pub(crate) const FI_SEND: u64 = 1 << 11;
 
 /// A whole number of pages, of any size.
 const SIZE: usize = 64 << 10;
 
-/// # Safety
-///
-/// The fabric is open, and no other thread has it yet.
-pub(super) unsafe fn arrange(fabric: *mut fid_fabric) {
-    let testing = |table| fi_ops_fabric {
-        domain: Some(open_domain),
-        ..table
-    };
-    // SAFETY: An open fabric has a live table, and the caller vouches that we may replace it.
-    unsafe { wrap(&mut (*fabric).ops, testing) }
+/// What libfabric has asked of the monitor during a self-test.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Trial {
+    pub(super) instance: Option<&'static Instance>,
+    pub(super) subscriptions: u32,
+    pub(super) checks: u32,
 }
 
-unsafe extern "C" fn open_domain(
-    fabric: *mut fid_fabric,
-    info: *mut fi_info,
-    domain: *mut *mut fid_domain,
-    context: *mut c_void,
-) -> c_int {
-    // SAFETY: We are called through a wrapped table, and pass on our caller's arguments. After a
-    // success, the domain is open and nobody else has it yet.
-    unsafe {
-        let result = original((*fabric).ops)
-            .domain
-            .map_or(-libc::ENOSYS, |real| real(fabric, info, domain, context));
-        if result == 0 {
-            run(*domain);
-        }
-        result
+thread_local! {
+    static TRIAL: Cell<Option<Trial>> = const { Cell::new(None) };
+}
+
+pub(super) fn is_running() -> bool {
+    TRIAL.get().is_some()
+}
+
+pub(super) fn note(change: impl FnOnce(&mut Trial)) {
+    if let Some(mut trial) = TRIAL.get() {
+        change(&mut trial);
+        TRIAL.set(Some(trial));
     }
 }
 
@@ -56,22 +46,15 @@ unsafe extern "C" fn open_domain(
 /// # Safety
 ///
 /// The domain is open, and no other thread has it yet.
-unsafe fn run(domain: *mut fid_domain) {
-    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_POPULATE;
+pub(super) unsafe fn run(domain: *mut fid_domain) {
+    let (rights, flags) = (
+        ProtFlags::READ | ProtFlags::WRITE,
+        MapFlags::PRIVATE | MapFlags::POPULATE,
+    );
     // SAFETY: The kernel picks addresses that nothing else uses.
-    let buffer = unsafe {
-        libc::mmap(
-            null_mut(),
-            SIZE,
-            libc::PROT_READ | libc::PROT_WRITE,
-            flags,
-            -1,
-            0,
-        )
-    };
-    if buffer == libc::MAP_FAILED {
+    let Ok(buffer) = (unsafe { mmap_anonymous(null_mut(), SIZE, rights, flags) }) else {
         return;
-    }
+    };
     let use_buffer = || {
         let mut region = null_mut();
         // SAFETY: This is what the inline `fi_mr_reg` and `fi_close` do, on the caller's domain.
@@ -95,22 +78,23 @@ unsafe fn run(domain: *mut fid_domain) {
         }
         TRIAL.get().map(|trial| (trial.subscriptions, trial.checks))
     };
-    HAS_TRIALS.store(true, Relaxed);
+    ledger::listen();
     TRIAL.set(Some(Trial::default()));
     use_buffer();
     let hits = use_buffer() == Some((1, 1));
     // SAFETY: The buffer is ours, and nothing reads it.
-    unsafe { libc::madvise(buffer, SIZE, libc::MADV_DONTNEED) };
+    let _ = unsafe { madvise(buffer, SIZE, Advice::LinuxDontNeed) };
     let misses = matches!(use_buffer(), Some((2, _)));
     if let Some(instance) = TRIAL
         .take()
         .and_then(|trial| trial.instance)
         .filter(|_| hits && misses)
     {
-        instance.trusted.store(true, Relaxed);
+        instance.is_trusted.store(true, Relaxed);
     }
+    ledger::stop_listening();
     // A release that has failed would go on serving the entry.
-    evict(&(buffer.addr()..buffer.addr() + SIZE));
+    instance::evict(buffer.addr(), SIZE);
     // SAFETY: The buffer is ours, and is not used again.
-    unsafe { libc::munmap(buffer, SIZE) };
+    let _ = unsafe { munmap(buffer, SIZE) };
 }

@@ -2,7 +2,24 @@
 
 //! Puts tables of operations of our own in the place of libfabric's.
 
-use std::ptr::from_mut;
+use std::{
+    cell::UnsafeCell,
+    mem::{transmute_copy, zeroed},
+};
+
+use crate::process::table::Table;
+
+/// Room for a [`Wrapped`] of any table.
+type Words = [usize; 16];
+
+/// libfabric takes its tables as mutable.
+struct Stored(UnsafeCell<Words>);
+
+// SAFETY: Nothing writes to a table of operations.
+unsafe impl Sync for Stored {}
+
+/// Objects that had the same table share its copy, so these are few, and are never freed.
+static COPIES: Table<Stored> = Table::new();
 
 /// A changed copy of a table, through which the original can be found.
 #[repr(C)]
@@ -11,39 +28,54 @@ struct Wrapped<T> {
     original: T,
 }
 
-/// Puts a changed copy in the place of a table. The copy's `size` is the smaller of the original's
-/// and `T`'s, so that no caller looks for an operation that the copy lacks.
+#[repr(C)]
+struct Padded<T>(T, Words);
+
+/// Puts a changed copy in the place of a table, and says whether it could. The copy's `size` is the
+/// smaller of the original's and `T`'s, so that no caller looks for an operation that it lacks.
 ///
 /// # Safety
 ///
 /// `T` is one of libfabric's tables: a `usize` that holds its size, and then optional functions.
 /// `*table` is null or a live one, of any release.
-pub(super) unsafe fn wrap<T: Copy>(table: &mut *mut T, change: impl FnOnce(T) -> T) {
+pub(super) unsafe fn wrap<T: Copy>(table: &mut *mut T, change: impl FnOnce(T) -> T) -> bool {
+    const { assert!(size_of::<Wrapped<T>>() <= size_of::<Words>()) };
     if table.is_null() {
-        return;
+        return false;
     }
     // SAFETY: Zeroes are a valid `T`. The original has as many bytes as its first word says, and
-    // no more than those, or than a `T` holds, are copied.
-    let original = unsafe {
-        let mut copy: T = std::mem::zeroed();
+    // no more than those, or than a `T` holds, are copied. A `Wrapped` is words, and fits.
+    let words = unsafe {
+        let mut original: T = zeroed();
         let size = size_of::<T>().min(*table.cast::<usize>());
-        (&raw mut copy).cast::<u8>().copy_from(table.cast(), size);
-        *(&raw mut copy).cast::<usize>() = size;
-        copy
+        (&raw mut original)
+            .cast::<u8>()
+            .copy_from(table.cast(), size);
+        *(&raw mut original).cast::<usize>() = size;
+        transmute_copy::<_, Words>(&Padded(
+            Wrapped {
+                table: change(original),
+                original,
+            },
+            [0; 16],
+        ))
     };
-    let wrapped = Wrapped {
-        table: change(original),
-        original,
+    // SAFETY: Nothing writes to a copy.
+    let known = COPIES.rows().find(|row| unsafe { *row.0.get() } == words);
+    let Some(row) = known.or_else(|| COPIES.insert(table.addr(), 0, Stored(words.into()))) else {
+        return false;
     };
-    *table = from_mut(Box::leak(Box::new(wrapped))).cast();
+    *table = row.0.get().cast();
+    true
 }
 
 /// # Safety
 ///
 /// [`wrap`] made `table`.
-pub(super) unsafe fn original<T: Copy>(table: *mut T) -> T {
+#[inline(always)]
+pub(super) unsafe fn original<T>(table: *mut T) -> &'static T {
     // SAFETY: It is the first field of a `Wrapped` that is never freed.
-    unsafe { (*table.cast::<Wrapped<T>>()).original }
+    unsafe { &(*table.cast::<Wrapped<T>>()).original }
 }
 
 #[cfg(test)]

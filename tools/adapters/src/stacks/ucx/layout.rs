@@ -7,15 +7,6 @@ use std::ffi::{c_char, c_int, c_ulong, c_void};
 
 use ummunotify_job::stacks::{Series, UCX};
 
-/// What holds for the releases from `since` up to the next entry's.
-pub(crate) struct Layout {
-    pub(crate) since: Series,
-    pub(crate) shape: Shape,
-    /// Whether another thread may report an unmapping during a lookup. Where it may not, UCP looks
-    /// up with no lock, and the report changes the cache at once.
-    pub(crate) takes_events_from_any_thread: bool,
-}
-
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Shape {
     /// `Parameters<2>` and `Operations<0>`. `ucs_rcache_get` takes no alignment.
@@ -26,35 +17,14 @@ pub(crate) enum Shape {
     Merging,
 }
 
-const LAYOUTS: [Layout; 4] = [
-    Layout {
-        since: Series(1, 12),
-        shape: Shape::AlignedByCache,
-        takes_events_from_any_thread: true,
-    },
-    Layout {
-        since: Series(1, 14),
-        shape: Shape::AlignedByCache,
-        takes_events_from_any_thread: false,
-    },
-    Layout {
-        since: Series(1, 17),
-        shape: Shape::AlignedByLookup,
-        takes_events_from_any_thread: true,
-    },
-    Layout {
-        since: Series(1, 18),
-        shape: Shape::Merging,
-        takes_events_from_any_thread: true,
-    },
-];
-
-impl Layout {
-    pub(crate) fn of(series: Series) -> Option<&'static Self> {
-        LAYOUTS
-            .iter()
-            .rfind(|layout| layout.since <= series)
-            .filter(|_| UCX.known.contains(&series))
+impl Shape {
+    /// `None` for a release that we do not know.
+    pub(crate) fn of(series: Series) -> Option<Self> {
+        UCX.known.contains(&series).then_some(match series {
+            Series(1, ..17) => Self::AlignedByCache,
+            Series(1, 17) => Self::AlignedByLookup,
+            _ => Self::Merging,
+        })
     }
 }
 
@@ -62,7 +32,6 @@ pub(crate) type Status = i8;
 pub(crate) const UCS_OK: Status = 0;
 pub(crate) const UCS_ERR_UNSUPPORTED: Status = -22;
 pub(crate) const UCM_EVENT_VM_UNMAPPED: c_int = 1 << 17;
-pub(crate) const UCM_EVENT_FLAG_NO_INSTALL: c_int = 1 << 24;
 
 /// A `ucs_rcache_t *`.
 pub(crate) type Cache = *mut c_void;
@@ -72,6 +41,19 @@ pub(crate) type Cache = *mut c_void;
 pub(crate) struct Region {
     pub(crate) start: usize,
     pub(crate) end: usize,
+}
+
+pub(crate) const UCP_MEM_ATTR_FIELD_ADDRESS: u64 = 1 << 0;
+pub(crate) const UCP_MEM_MAP_PARAM_FIELD_ADDRESS: u64 = 1 << 0;
+pub(crate) const UCP_MEM_MAP_PARAM_FIELD_LENGTH: u64 = 1 << 1;
+
+/// The start of `ucp_mem_map_params_t`, and of `ucp_mem_attr_t`.
+#[repr(C)]
+#[derive(Default)]
+pub(crate) struct Memory {
+    pub(crate) field_mask: u64,
+    pub(crate) address: usize,
+    pub(crate) length: usize,
 }
 
 /// `ucs_rcache_params_t`.

@@ -6,87 +6,124 @@
 //! `ucs_rcache_get`, which can also find one without it. So both are checked. UCX may put an
 //! eviction off, so a region is out of reach only once it has left its table.
 
-use std::{ffi::c_void, ptr::null_mut};
+use std::{cell::Cell, mem::transmute, ptr::null_mut};
 
 use super::{
-    audit,
-    callbacks::{FRESH, WATCHER, range_of},
-    instance::{Instance, WRAPPED, instance_of},
+    cache::{CACHES, Evict, FRESH, GET, Get, is_served_table, range_of},
     layout::{Cache, Region, Shape, Status, UCS_ERR_UNSUPPORTED, UCS_OK},
 };
-use crate::core::{process, symbols::symbols};
+use crate::{
+    ledger::{self, Place, Stack, gate},
+    loader::{Library, Shortcut, symbols},
+    policy::{audit, protect},
+    process,
+};
+
+type Lookup = unsafe extern "C" fn(usize, usize) -> *mut Region;
+type Remove = unsafe extern "C" fn(usize, *mut Region) -> Status;
 
 symbols! { unsafe {
-    // The table is the same in every copy.
-    LOOKUP: unsafe extern "C" fn(*const c_void, usize) -> *mut Region =
-        "libucs", c"ucs_pgtable_lookup";
-    REMOVE: unsafe extern "C" fn(*mut c_void, *mut Region) -> Status =
-        "libucs", c"ucs_pgtable_remove";
+    LOOKUP: Lookup = c"ucs_pgtable_lookup";
+    REMOVE: Remove = c"ucs_pgtable_remove";
 }}
 
-/// Finds now what lookups will need.
-pub(super) fn prepare() {
-    LOOKUP.get();
-    REMOVE.get();
+static ANY_LOOKUP: Shortcut<Lookup> = Shortcut::new();
+static ANY_REMOVE: Shortcut<Remove> = Shortcut::new();
+static ONLY_GET: Shortcut<Get> = Shortcut::new();
+
+thread_local! {
+    /// An audit judges the outer call alone.
+    static IS_GETTING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// The table of regions is the same in every copy of UCX.
+pub(super) fn choose_shortcuts(libucs: Option<&Library>) {
+    ANY_LOOKUP.set(libucs.and_then(|libucs| LOOKUP.in_library(libucs)));
+    ANY_REMOVE.set(libucs.and_then(|libucs| REMOVE.in_library(libucs)));
+    ONLY_GET.set(libucs.and_then(|_| GET.only()));
 }
 
 fn sweep() {
-    WATCHER.sweep(|dead| {
-        Instance::all().for_each(|ucx| ucx.evict(&(dead.middle()..dead.middle() + 1)));
+    protect::sweep(Stack::Ucx, |dead| {
+        // SAFETY: `register` gave the ledger this function, which only looks the address up.
+        unsafe { transmute::<usize, Evict>(dead.cache)(dead.middle, 1) };
+        false
     });
 }
 
-pub(super) fn sweep_in_background() {
-    let is_safe = |ucx: &Instance| ucx.layout.is_some_and(|it| it.takes_events_from_any_thread);
-    if Instance::all().all(is_safe) {
-        sweep();
-        // UCX looks at how much it has queued only when the next event comes.
-        Instance::all().for_each(|ucx| ucx.evict(&(0..1)));
-    }
-}
-
 #[unsafe(no_mangle)]
-unsafe extern "C" fn ucs_pgtable_remove(table: *mut c_void, region: *mut Region) -> Status {
-    // SAFETY: These are our caller's arguments.
-    let status = unsafe {
-        REMOVE
-            .get()
-            .map_or(UCS_ERR_UNSUPPORTED, |real| real(table, region))
+unsafe extern "C" fn ummunotify_ucs_pgtable_remove(
+    table: usize,
+    region: *mut Region,
+    caller: usize,
+) -> Status {
+    let Some(real) = ANY_REMOVE.get().or_else(|| REMOVE.for_caller(caller)) else {
+        return UCS_ERR_UNSUPPORTED;
     };
+    // SAFETY: These are our caller's arguments.
+    let status = unsafe { real(table, region) };
     if status == UCS_OK {
-        WATCHER.note_out_of_reach(region.addr());
+        ledger::with(|ledger| {
+            ledger
+                .named(region.addr())
+                .map(|id| ledger.set_place(id, Place::Outside))
+        });
     }
     status
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn ucs_pgtable_lookup(table: *const c_void, address: usize) -> *mut Region {
-    let real = LOOKUP.found().filter(|_| WATCHER.is_quiet());
+unsafe extern "C" fn ummunotify_ucs_pgtable_lookup(
+    table: usize,
+    address: usize,
+    caller: usize,
+) -> *mut Region {
     // SAFETY: These are our caller's arguments.
-    unsafe { real.unwrap_or(checked_lookup)(table, address) }
+    unsafe {
+        match ANY_LOOKUP.get() {
+            Some(real) if protect::is_quiet(Stack::Ucx) => real(table, address),
+            _ => checked_lookup(table, address, caller),
+        }
+    }
 }
 
-unsafe extern "C" fn checked_lookup(table: *const c_void, address: usize) -> *mut Region {
+#[inline(never)]
+unsafe extern "C" fn checked_lookup(table: usize, address: usize, caller: usize) -> *mut Region {
+    let Some(real) = ANY_LOOKUP.get().or_else(|| LOOKUP.for_caller(caller)) else {
+        return null_mut();
+    };
     // SAFETY: These are our caller's arguments.
-    let search = || unsafe { LOOKUP.get().map_or(null_mut(), |real| real(table, address)) };
-    if WATCHER.is_quiet_counted() {
-        return search();
+    let search = || unsafe { real(table, address) };
+    if process::is_audited() {
+        let region = search();
+        if !region.is_null() && !IS_GETTING.get() {
+            audit::settle(None);
+            audit::note_lookup(Stack::Ucx);
+            // SAFETY: Our caller keeps the table from changing.
+            audit::judge_search(
+                Stack::Ucx,
+                region.addr(),
+                address..unsafe { range_of(region) }.end,
+            );
+        }
+        return region;
     }
     sweep();
+    if protect::is_quiet(Stack::Ucx) {
+        return search();
+    }
     let region = search();
-    if !region.is_null() && process::is_audited() {
-        // SAFETY: Our caller keeps the table from changing.
-        audit::note_search(region, address, unsafe { range_of(region) }.end);
+    // UCX has other tables, such as one of the types of memory.
+    if region.is_null() || protect::check(region.addr()).unwrap_or_else(|| !is_served_table(table))
+    {
+        return region;
     }
-    match !region.is_null() && WATCHER.check(region.addr()) == Some(false) {
-        true => null_mut(),
-        false => region,
-    }
+    null_mut()
 }
 
 /// The last argument is where the region goes. It is the sixth or the seventh, by the release.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn ucs_rcache_get(
+unsafe extern "C" fn ummunotify_ucs_rcache_get(
     cache: Cache,
     address: usize,
     length: usize,
@@ -95,8 +132,10 @@ unsafe extern "C" fn ucs_rcache_get(
     sixth: usize,
     seventh: usize,
 ) -> Status {
-    let real = Instance::only().filter(|_| WATCHER.is_quiet());
-    let get = real.map_or(checked_get as _, |ucx| ucx.get);
+    let get = ONLY_GET
+        .get()
+        .filter(|_| gate::is_open(Stack::Ucx))
+        .unwrap_or(checked_get);
     // SAFETY: These are our caller's arguments.
     unsafe { get(cache, address, length, fourth, fifth, sixth, seventh) }
 }
@@ -110,41 +149,51 @@ unsafe extern "C" fn checked_get(
     sixth: usize,
     seventh: usize,
 ) -> Status {
+    let known = CACHES.get(cache.addr());
+    let Some(real) = known
+        .map(|known| known.functions.get)
+        .or_else(|| GET.first())
+    else {
+        return UCS_ERR_UNSUPPORTED;
+    };
     // SAFETY: These are our caller's arguments.
-    let get = |ucx: &Instance| unsafe {
-        (ucx.get)(cache, address, length, fourth, fifth, sixth, seventh)
+    let get = || unsafe { real(cache, address, length, fourth, fifth, sixth, seventh) };
+    let Some(known) = known.filter(|it| it.shape.is_some() && !gate::is_open(Stack::Ucx)) else {
+        return get();
     };
-    let is_quiet = WATCHER.is_quiet() || WATCHER.is_quiet_counted();
-    let Some(ucx) = WRAPPED.get(cache.addr()).filter(|_| !is_quiet) else {
-        return instance_of(cache).map_or(UCS_ERR_UNSUPPORTED, get);
-    };
-    let found = match ucx.layout.map(|layout| layout.shape) {
+    let found = match known.shape {
         Some(Shape::AlignedByCache) => sixth,
         _ => seventh,
     } as *const *mut Region;
-    let mut status = UCS_OK;
-    let mut get_region = || {
-        FRESH.set(null_mut());
-        status = get(ucx);
-        // SAFETY: A wrapped cache is of a release that we know. There, a success stores a region
-        // and holds it.
-        (status == UCS_OK).then(|| unsafe { *found })
-    };
+    // SAFETY: In a release that we know, a success stores a region and holds it.
+    let found = || unsafe { *found };
+    FRESH.set(null_mut());
     if process::is_audited() {
-        let cached = || get_region().filter(|region| *region != FRESH.get());
-        audit::get(address..address.saturating_add(length), cached);
+        audit::settle(Some(address));
+        audit::note_lookup(Stack::Ucx);
+        let outer = IS_GETTING.replace(true);
+        let status = get();
+        IS_GETTING.set(outer);
+        if status == UCS_OK && found() != FRESH.get() {
+            let range = address..address.saturating_add(length);
+            audit::judge(Stack::Ucx, range, |ledger| ledger.named(found().addr()));
+        }
         return status;
     }
-    sweep();
-    while let Some(region) = get_region().filter(|it| WATCHER.check(it.addr()) == Some(false)) {
-        // SAFETY: We hold the region.
-        ucx.evict(&unsafe { range_of(region) });
+    loop {
+        sweep();
+        let status = get();
         // One that was registered just now is good for this transfer.
-        if region == FRESH.get() {
-            break;
+        if status != UCS_OK
+            || found() == FRESH.get()
+            || protect::check(found().addr()) == Some(true)
+        {
+            return status;
         }
         // SAFETY: We hold the region, and our caller never sees it.
-        unsafe { (ucx.put)(cache, region) };
+        unsafe {
+            (known.functions.evict)((*found()).start, 1);
+            (known.functions.put)(cache, found());
+        }
     }
-    status
 }

@@ -1,190 +1,258 @@
 // SPDX-License-Identifier: BSD-2-Clause
 
-//! UCX, whose caches are made with our `callbacks` and searched through our `lookups`.
+//! UCX, whose caches are made with our callbacks, and searched through our stand-ins.
 
-mod audit;
-mod callbacks;
-mod insistence;
-mod instance;
+mod cache;
+mod context;
 pub(crate) mod layout;
 mod lookups;
-pub(crate) mod mapping;
+mod mapping;
 
 use std::{
-    ffi::{c_char, c_void},
-    sync::OnceLock,
+    cell::Cell,
+    ffi::{c_char, c_int, c_void},
+    ptr::NonNull,
 };
 
-use ummunotify_job::{
-    notices::Notice,
-    stacks::{Stack, UCX},
-};
+use ummunotify_job::stacks::{Series, UCX};
 
 use self::{
-    callbacks::WATCHER,
-    instance::{Instance, UNTOUCHED, WRAPPED, instance_of},
-    layout::{
-        Cache, Parameters, Shape, Status, UCM_EVENT_FLAG_NO_INSTALL, UCM_EVENT_VM_UNMAPPED,
-        UCS_ERR_UNSUPPORTED, UCS_OK,
-    },
+    cache::{CACHES, Functions},
+    layout::{Cache, Shape, Status, UCM_EVENT_VM_UNMAPPED, UCS_ERR_UNSUPPORTED, UCS_OK},
 };
-use crate::core::{
-    adapter::{Adapter, Route},
-    library::Library,
-    process,
-    table::Table,
+use super::Route;
+use crate::{
+    ledger::{self, Stack},
+    loader::{self, Library, symbols},
+    policy::{protect, status},
+    process::{self, voice::Reason},
 };
 
 /// Why UCX could not make a cache that it wanted.
-static WHY_NO_CACHE: OnceLock<String> = OnceLock::new();
+static WHY_NO_CACHE: Reason = Reason::new();
 
-pub(super) struct Ucx;
+symbols! { unsafe {
+    CREATE: unsafe extern "C" fn(*const c_void, *const c_char, usize, *mut Cache) -> Status =
+        c"ucs_rcache_create";
+    DESTROY: unsafe extern "C" fn(Cache) = c"ucs_rcache_destroy";
+    SET_HANDLER: unsafe extern "C" fn(c_int, c_int, usize, usize) -> Status = c"ucm_set_event_handler";
+    OPEN_DOMAIN: unsafe extern "C" fn(usize, usize, usize, usize) -> Status = c"uct_md_open";
+}}
 
-impl Adapter for Ucx {
-    fn stack(&self) -> &'static Stack {
-        &UCX
-    }
+/// What an unknown release has asked of its hooks, while it makes a cache.
+#[derive(Clone, Copy, PartialEq)]
+enum Subscription {
+    Awaited,
+    Unmappings,
+    Other,
+}
 
-    /// A library that uses only the lower half, UCT, does its own caching.
-    fn owns(&self, callers: &[Library]) -> bool {
-        let is_uct = |library: &Library| library.file_name().starts_with(b"libuct");
-        let user = callers.iter().find(|library| !is_uct(library));
-        callers.first().is_some_and(is_uct) && user.is_none_or(|user| user.is_named(UCX.library))
-    }
+thread_local! {
+    static SUBSCRIPTION: Cell<Option<Subscription>> = const { Cell::new(None) };
+    static USER_OF_LOWER_HALF: Cell<Option<usize>> = const { Cell::new(None) };
+}
 
-    fn is_bypassed_by(&self, library: &Library) -> bool {
-        library.is_named(UCX.library) && library.is_bound_to("libucs", c"ucs_rcache_create")
-    }
+pub(crate) fn is_lower_half(library: &Library) -> bool {
+    library.file_name().starts_with(b"libuct")
+}
 
-    fn route(&self, _: &Library) -> Route {
-        match WHY_NO_CACHE.get() {
-            _ if process::is_audited() => Route::Adapter,
-            Some(reason) => Route::Beneath(reason),
-            None if WRAPPED.values().next().is_some() => Route::Watched,
-            None => Route::Adapter,
-        }
-    }
+pub(super) fn is_upper_half(library: &Library) -> bool {
+    library.is_named(UCX.library)
+}
 
-    fn is_engaged(&self) -> bool {
-        WATCHER.is_engaged()
-    }
+/// An address in the library for which this thread is opening a memory domain.
+pub(super) fn user_of_lower_half() -> Option<usize> {
+    USER_OF_LOWER_HALF.get()
+}
 
-    fn summary(&self) -> Option<Notice<'_>> {
-        match process::is_audited() {
-            true => audit::summary(),
-            false => WATCHER.summary(),
-        }
-    }
+pub(super) fn route() -> Route {
+    WHY_NO_CACHE.get().map_or(Route::Announced, Route::Beneath)
+}
+
+/// Whether `library` is a UCX that will make its caches through us, and so may have its hooks.
+pub(crate) fn may_have_hooks(library: &Library) -> bool {
+    library.is_named("libucs") && !Library::any_ahead_defines(CREATE.name)
+}
+
+/// The library that this one makes its caches with, if it is a part of UCX that makes any.
+pub(crate) fn maker_of_caches(library: &Library) -> Option<usize> {
+    library
+        .binding(CREATE.name)
+        .filter(|_| is_upper_half(library))
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn ucs_rcache_create(
-    parameters: *const c_void,
-    name: *const c_char,
-    statistics: *mut c_void,
-    cache: *mut Cache,
+unsafe extern "C" fn ummunotify_uct_md_open(
+    component: usize,
+    name: usize,
+    settings: usize,
+    domain: usize,
+    caller: usize,
 ) -> Status {
-    let Some(ucx) = Instance::of_caller() else {
+    loader::forget_unloaded();
+    let Some(real) = OPEN_DOMAIN.for_caller(caller) else {
         return UCS_ERR_UNSUPPORTED;
     };
-    lookups::prepare();
-    mapping::prepare();
-    let create = |parameters, table: &Table<Instance>| {
-        // SAFETY: Our caller's other arguments, with its parameters or a changed copy of them. A
-        // success stores the cache.
-        unsafe {
-            let status = (ucx.create)(parameters, name, statistics, cache);
-            if status == UCS_OK {
-                table.insert((*cache).addr(), ucx);
-            }
-            status
+    let outer = USER_OF_LOWER_HALF.get();
+    USER_OF_LOWER_HALF.set(outer.or(Some(caller)));
+    // SAFETY: These are our caller's arguments.
+    let status = unsafe { real(component, name, settings, domain) };
+    USER_OF_LOWER_HALF.set(outer);
+    status
+}
+
+/// Only libucp tells the version, and a program can use the cache without it.
+fn series_of(libucs: &Library) -> Option<Series> {
+    let find = || {
+        let mut libucps = Vec::new();
+        Library::any(|it| {
+            libucps.extend(is_upper_half(it).then_some(it.span.start));
+            false
+        });
+        let is_above =
+            |libucp: &usize| loader::find(DESTROY.name, *libucp) == libucs.definition(DESTROY.name);
+        libucps.into_iter().find(is_above)
+    };
+    let libucp = find().or_else(|| {
+        libucs.load_neighbour("libucp.so.0");
+        find()
+    })?;
+    let address = NonNull::new(loader::find(UCX.version_symbol, libucp)? as _)?;
+    // SAFETY: That is the symbol that it reads, of a library that is loaded.
+    unsafe { (UCX.read_version)(address) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ummunotify_ucs_rcache_create(
+    parameters: *const c_void,
+    name: *const c_char,
+    statistics: usize,
+    cache: *mut Cache,
+    caller: usize,
+) -> Status {
+    loader::forget_unloaded();
+    let libucs = loader::find(DESTROY.name, caller).and_then(Library::containing);
+    let (Some(real), Some(libucs)) = (CREATE.for_caller(caller), libucs) else {
+        return UCS_ERR_UNSUPPORTED;
+    };
+    let Some(functions) = Functions::of(&libucs) else {
+        return UCS_ERR_UNSUPPORTED;
+    };
+    // SAFETY: Our caller's other arguments, with its parameters or a changed copy of them. A
+    // success stores the cache.
+    let create = |parameters| unsafe {
+        match real(parameters, name, statistics, cache) {
+            UCS_OK => Ok(*cache),
+            failure => Err(failure),
         }
     };
-    // SAFETY: Our caller passes live parameters, which in this release have this shape.
-    unsafe {
-        match ucx.layout.map(|layout| layout.shape) {
-            Some(Shape::AlignedByCache) => create_known::<2, 0>(ucx, parameters, create),
-            Some(Shape::AlignedByLookup) => create_known::<0, 0>(ucx, parameters, create),
-            Some(Shape::Merging) => create_known::<0, 1>(ucx, parameters, create),
-            None if process::is_audited() => create(parameters, &UNTOUCHED),
-            None => judge_unknown(ucx, create(parameters, &UNTOUCHED)),
+    let series = series_of(&libucs);
+    let made = match series.and_then(Shape::of) {
+        // SAFETY: Our caller passes live parameters, which in this release have this shape.
+        Some(shape) if unsafe { cache::is_of_our_memory(shape, parameters) } && may_serve() => {
+            // SAFETY: The same.
+            unsafe { cache::create_served(functions, shape, parameters, create) }.inspect_err(
+                |_| note_no_cache("it could not make its cache, as with UCX_MEM_EVENTS=no"),
+            )
         }
+        None if !process::is_audited() => {
+            cache::create_untouched(functions, || create_unknown(series, || create(parameters)))
+        }
+        _ => cache::create_untouched(functions, || create(parameters)),
+    };
+    choose_shortcuts();
+    made.err().unwrap_or(UCS_OK)
+}
+
+fn note_no_cache(reason: &str) {
+    if !process::is_audited() {
+        WHY_NO_CACHE.set(reason);
     }
 }
 
 /// With no device the cache is still made, because UCX can be told to insist on one. No region in
 /// it is then ever found again.
-///
-/// # Safety
-///
-/// `parameters` is a live `Parameters<ALIGNMENTS>`, whose table is an `Operations<MERGES>`.
-unsafe fn create_known<const ALIGNMENTS: usize, const MERGES: usize>(
-    ucx: &Instance,
-    parameters: *const c_void,
-    create: impl Fn(*const c_void, &Table<Instance>) -> Status,
-) -> Status {
-    // SAFETY: The caller vouches for it.
-    let given = unsafe { parameters.cast::<Parameters<ALIGNMENTS>>().read() };
-    if given.ucm_events & UCM_EVENT_VM_UNMAPPED == 0 {
-        // It caches something other than this process's memory, as for XPMEM or gdrcopy.
-        return create(parameters, &UNTOUCHED);
-    }
+fn may_serve() -> bool {
     if process::is_audited() {
-        // SAFETY: The caller vouches for the table.
-        let observed = unsafe { callbacks::wrap::<ALIGNMENTS, MERGES>(given) };
-        return create((&raw const observed).cast(), &WRAPPED);
+        return true;
     }
-    if ucx
-        .layout
-        .is_some_and(|layout| layout.takes_events_from_any_thread)
-    {
-        WATCHER.sweep_in_background(lookups::sweep_in_background);
-    }
-    match WATCHER.engage() {
-        Err(reason) if process::falls_back_to_hooks() => {
-            WATCHER.report_left_alone(reason);
-            return create(parameters, &UNTOUCHED);
+    match protect::engage(Stack::Ucx) {
+        Err(error) if process::falls_back_to_hooks() => {
+            status::report_left_alone(Stack::Ucx, error);
+            return false;
         }
-        Err(reason) => WATCHER.report_uncached(reason),
-        Ok(_) => {}
+        Err(error) => status::report_uncached(Stack::Ucx, error),
+        Ok(()) => {}
     }
-    // This cache alone does without the hooks for unmapping. Any other subscriber to that event has
-    // them installed, or is refused. The hooks for freeing a GPU's memory are still needed.
-    let other_events = given.ucm_events & !UCM_EVENT_VM_UNMAPPED;
-    let status = if other_events == 0 || ucx.install_hooks(other_events) {
-        let ours = Parameters {
-            ucm_events: given.ucm_events | UCM_EVENT_FLAG_NO_INSTALL,
-            // SAFETY: The caller vouches for the table.
-            ..unsafe { callbacks::wrap::<ALIGNMENTS, MERGES>(given) }
-        };
-        create((&raw const ours).cast(), &WRAPPED)
-    } else {
-        UCS_ERR_UNSUPPORTED
-    };
-    if status != UCS_OK {
-        let _ = WHY_NO_CACHE.set("it could not make its cache, as with UCX_MEM_EVENTS=no".into());
-    }
-    status
+    true
 }
 
-/// With its hooks off, UCX makes only those caches that need no events.
-fn judge_unknown(ucx: &Instance, status: Status) -> Status {
-    let reason = UCX.describe_unknown(ucx.series);
-    if status != UCS_OK {
-        let _ = WHY_NO_CACHE.set(reason);
-        insistence::WAS_REFUSED.set(true);
-    } else if ucx.install_hooks(UCM_EVENT_VM_UNMAPPED) {
-        WATCHER.report_left_alone(&reason);
+/// We cannot read its parameters. It shows by its subscription that it caches our memory, and is
+/// then refused, as it would be with its hooks off.
+fn create_unknown(
+    series: Option<Series>,
+    create: impl FnOnce() -> Result<Cache, Status>,
+) -> Result<Cache, Status> {
+    SUBSCRIPTION.set(Some(Subscription::Awaited));
+    let made = create();
+    let (subscription, reason) = (SUBSCRIPTION.take(), UCX.describe_unknown(series));
+    if made.is_err() {
+        note_no_cache(&reason);
+        context::WAS_REFUSED.set(true);
+    } else if subscription != Some(Subscription::Other) {
+        status::report_left_alone(Stack::Ucx, reason);
     }
-    status
+    made
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn ucs_rcache_destroy(cache: Cache) {
-    if let Some(ucx) = instance_of(cache) {
-        WRAPPED.remove(cache.addr());
-        UNTOUCHED.remove(cache.addr());
-        // SAFETY: This is our caller's argument.
-        unsafe { (ucx.destroy)(cache) };
+unsafe extern "C" fn ummunotify_ucm_set_event_handler(
+    events: c_int,
+    priority: c_int,
+    handler: usize,
+    argument: usize,
+    caller: usize,
+) -> Status {
+    match SUBSCRIPTION.get() {
+        Some(_) if events & UCM_EVENT_VM_UNMAPPED != 0 => {
+            SUBSCRIPTION.set(Some(Subscription::Unmappings));
+            if !process::falls_back_to_hooks() {
+                return UCS_ERR_UNSUPPORTED;
+            }
+        }
+        Some(Subscription::Awaited) => SUBSCRIPTION.set(Some(Subscription::Other)),
+        _ => {}
     }
+    loader::forget_unloaded();
+    SET_HANDLER
+        .for_caller(caller)
+        .map_or(UCS_ERR_UNSUPPORTED, |real| {
+            // SAFETY: These are our caller's arguments.
+            unsafe { real(events, priority, handler, argument) }
+        })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ummunotify_ucs_rcache_destroy(cache: Cache, caller: usize) {
+    let row = CACHES.get(cache.addr());
+    // SAFETY: This is our caller's argument, and nothing uses the cache afterwards.
+    unsafe {
+        if let Some(row) = row {
+            // Another thread may be given the address as soon as it is free.
+            row.withdraw();
+            (row.functions.destroy)(cache);
+            row.release();
+        } else if let Some(real) = DESTROY.for_caller(caller) {
+            real(cache);
+        }
+    }
+    choose_shortcuts();
+    ledger::close_if_empty();
+}
+
+/// A copy of UCX stays loaded while it has a cache.
+fn choose_shortcuts() {
+    let libucs = CACHES.rows().find_map(|row| Library::containing(row.tag()));
+    lookups::choose_shortcuts(libucs.as_ref());
+    mapping::choose_shortcuts(libucs.is_some());
 }

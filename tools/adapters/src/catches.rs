@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: BSD-2-Clause
+
+//! Lifts the safety catches.
+//!
+//! `run` sets variables that turn the stacks' hooks and caches off, so that a rank which gets the
+//! settings and not this library is right. A stack that will make its caches through us is shown
+//! the user's own value instead. The environment stays whole, for the process's children.
+
+use std::{
+    ffi::{CStr, c_char},
+    ptr::null,
+};
+
+use arrayvec::ArrayString;
+use ummunotify_job::settings::{Catch, EFA_CATCH, OPEN_MPI_CATCH, UCX_CATCH};
+
+use crate::{
+    loader::{Library, Shortcut, symbols},
+    stacks::{libfabric, open_mpi, ucx},
+};
+
+type Getenv = unsafe extern "C" fn(*const c_char) -> *const c_char;
+
+symbols! { unsafe {
+    GETENV: Getenv = c"getenv";
+}}
+
+static REAL: Shortcut<Getenv> = Shortcut::new();
+
+struct Lift {
+    catch: Catch,
+    is_served: fn(&Library) -> bool,
+    /// What stands for no value.
+    default: Option<&'static CStr>,
+}
+
+const LIFTS: [Lift; 3] = [
+    // UCX warns of a variable that is set, and that it has not read.
+    Lift {
+        catch: UCX_CATCH,
+        is_served: ucx::may_have_hooks,
+        default: Some(c"bistro"),
+    },
+    Lift {
+        catch: OPEN_MPI_CATCH,
+        is_served: open_mpi::may_have_hooks,
+        default: None,
+    },
+    Lift {
+        catch: EFA_CATCH,
+        is_served: libfabric::will_have_a_monitor,
+        default: None,
+    },
+];
+
+/// An allocator may call this as it starts, so it allocates nothing.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ummunotify_getenv(name: *const c_char, caller: usize) -> *const c_char {
+    if REAL.get().is_none() {
+        REAL.set(GETENV.first());
+    }
+    let Some(real) = REAL.get() else {
+        return null();
+    };
+    // SAFETY: Our caller passes a C string, and a value is one too. So is the name that is made here.
+    unsafe {
+        let value = real(name);
+        if value.is_null() {
+            return value;
+        }
+        let is_set = |lift: &&Lift| {
+            CStr::from_ptr(name).to_bytes() == lift.catch.variable.as_bytes()
+                && CStr::from_ptr(value).to_bytes() == lift.catch.value.as_bytes()
+        };
+        let is_served = |lift: &&Lift| {
+            Library::containing(caller).is_some_and(|it| it.is_behind_ours && (lift.is_served)(&it))
+        };
+        let Some(lift) = LIFTS.iter().find(is_set).filter(is_served) else {
+            return value;
+        };
+        let mut kept_in = ArrayString::<64>::new();
+        kept_in.push_str(lift.catch.kept_in);
+        kept_in.push('\0');
+        let users = real(kept_in.as_ptr().cast());
+        lift.default
+            .filter(|_| users.is_null())
+            .map_or(users, CStr::as_ptr)
+    }
+}

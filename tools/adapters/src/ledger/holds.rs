@@ -1,0 +1,239 @@
+// SPDX-License-Identifier: BSD-2-Clause
+
+//! Memory that a window or a mapping holds registered.
+//!
+//! It is registered once and never looked up, so no cache can mend it. A hold is only a note of
+//! which part of which registration is in such use, and has no watch of its own.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, hash_map::Entry},
+    mem,
+    ops::{Range, RangeInclusive},
+};
+
+use rustc_hash::FxHashMap;
+
+use super::{
+    Ledger,
+    registration::{Finding, Id, Kind, Moment, Place, Registration},
+};
+use crate::process::memory::{covers, overlap};
+
+/// A window, and where a piece of its memory starts.
+type Piece = (u32, usize);
+
+const RECENT: usize = 32;
+
+#[derive(Clone)]
+struct Hold {
+    id: Id,
+    range: Range<usize>,
+}
+
+#[derive(Default)]
+pub(super) struct Holds {
+    windows: BTreeMap<Piece, Hold>,
+    windows_by_registration: BTreeSet<(Id, Piece)>,
+    /// The pieces that have been reported, and not yet been found unchanged or told of.
+    doubted: BTreeSet<Piece>,
+    /// By handle, with a count. Some releases of UCX give one handle for all maps of a region.
+    mappings: FxHashMap<usize, (Hold, usize)>,
+    /// Registrations that were mapped lately, by a hash of the address that was asked for.
+    recent: [Id; RECENT],
+    /// What the job has yet to be told.
+    findings: Vec<Finding>,
+}
+
+impl Holds {
+    pub(super) fn is_calm(&self) -> bool {
+        self.doubted.is_empty()
+    }
+
+    fn windows_on(&self, id: Id) -> Vec<Piece> {
+        let all = (id, (0, 0))..=(id, (u32::MAX, usize::MAX));
+        self.windows_by_registration
+            .range(all)
+            .map(|it| it.1)
+            .collect()
+    }
+
+    pub(super) fn doubt_windows_on(&mut self, id: Id, reported: &Range<usize>) {
+        for piece in self.windows_on(id) {
+            if !overlap(&self.windows[&piece].range, reported).is_empty() {
+                self.doubted.insert(piece);
+            }
+        }
+    }
+}
+
+impl Registration {
+    /// Whether a lookup would take it.
+    #[inline]
+    fn is_cached(&self) -> bool {
+        !self.is_dead && (self.place == Place::Inside || matches!(self.kind, Kind::Shared { .. }))
+    }
+}
+
+impl Ledger {
+    /// The registration that the stack must have taken for `range`, with its pages observed.
+    fn find_held(
+        &mut self,
+        range: &Range<usize>,
+        fits: impl Fn(&Registration) -> bool,
+    ) -> Option<Id> {
+        let candidates = self.by_range.maybe_covering(range).filter(|id| {
+            let it = &self.registrations[*id];
+            it.holds_pages() && covers(&it.range, range) && fits(it)
+        });
+        let id = candidates.max_by_key(|id| self.registrations[*id].used_at)?;
+        self.observe(id).ok().map(|()| id)
+    }
+
+    /// A call that began at `since` has given the window this memory. A stack need not register it,
+    /// and so it is held only if a registration of it was used during that call.
+    pub(crate) fn hold_window(
+        &mut self,
+        window: u32,
+        range: Range<usize>,
+        since: u64,
+    ) -> Option<()> {
+        let piece = (window, range.start);
+        self.forget_piece(piece);
+        let id = self.find_held(&range, |it| it.used_at > since)?;
+        self.holds.windows.insert(piece, Hold { id, range });
+        self.holds.windows_by_registration.insert((id, piece));
+        Some(())
+    }
+
+    fn forget_piece(&mut self, piece: Piece) -> Option<Hold> {
+        let hold = self.holds.windows.remove(&piece)?;
+        self.holds.windows_by_registration.remove(&(hold.id, piece));
+        self.holds.doubted.remove(&piece);
+        Some(hold)
+    }
+
+    fn release_pieces(&mut self, pieces: Vec<Piece>) {
+        for piece in pieces {
+            if let Some(hold) = self.forget_piece(piece) {
+                self.review(&hold, Moment::AfterUse);
+            }
+        }
+    }
+
+    pub(crate) fn release_window(&mut self, window: u32, starts: RangeInclusive<usize>) {
+        self.take_in_events();
+        let pieces = (window, *starts.start())..=(window, *starts.end());
+        self.release_pieces(self.holds.windows.range(pieces).map(|it| *it.0).collect());
+    }
+
+    /// The registration is ending, as in `MPI_Finalize`, under any windows that were not freed.
+    pub(super) fn release_windows_on(&mut self, id: Id) {
+        if self.registrations.get(id).is_some_and(|it| it.is_observed) {
+            let pieces = self.holds.windows_on(id);
+            if !pieces.is_empty() {
+                self.take_in_events();
+                self.release_pieces(pieces);
+            }
+        }
+    }
+
+    /// Peers are about to use the window.
+    pub(crate) fn review_window(&mut self, window: u32) {
+        self.take_in_events();
+        let doubted = self.holds.doubted.range((window, 0)..=(window, usize::MAX));
+        for piece in doubted.copied().collect::<Vec<_>>() {
+            let hold = self.holds.windows[&piece].clone();
+            if self.review(&hold, Moment::BeforeUse) {
+                self.holds.doubted.remove(&piece);
+            }
+        }
+    }
+
+    /// A call of `ucp_mem_map` that began at `since` has given this handle.
+    #[inline]
+    pub(crate) fn hold_mapping(
+        &mut self,
+        handle: usize,
+        range: Range<usize>,
+        since: u64,
+    ) -> Option<()> {
+        let slot = (range.start.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48) % RECENT;
+        let mut id = self.holds.recent[slot];
+        if !self
+            .registrations
+            .get(id)
+            .is_some_and(|it| it.is_cached() && covers(&it.range, &range))
+        {
+            id = self.find_held(&range, |it| it.used_at > since || it.is_cached())?;
+            self.holds.recent[slot] = id;
+        }
+        match self.holds.mappings.entry(handle) {
+            Entry::Occupied(known) if known.get().0.id == id => {
+                // An unmap will not say which of them it ends, so only what they share is sure.
+                let (hold, count) = known.into_mut();
+                (hold.range, *count) = (overlap(&hold.range, &range), *count + 1);
+            }
+            entry => _ = entry.insert_entry((Hold { id, range }, 1)),
+        }
+        Some(())
+    }
+
+    #[inline]
+    pub(crate) fn release_mapping(&mut self, handle: usize) -> Option<()> {
+        self.take_in_events();
+        let (hold, count) = self.holds.mappings.remove(&handle)?;
+        if !self.registrations.get(hold.id)?.reports.is_empty() {
+            self.review(&hold, Moment::AfterUse);
+        }
+        if count > 1 {
+            self.holds.mappings.insert(handle, (hold, count - 1));
+        }
+        Some(())
+    }
+
+    pub(crate) fn review_all_holds(&mut self) {
+        self.take_in_events();
+        let mappings = self.holds.mappings.values().map(|(hold, _)| hold);
+        for hold in self
+            .holds
+            .windows
+            .values()
+            .chain(mappings)
+            .cloned()
+            .collect::<Vec<_>>()
+        {
+            self.review(&hold, Moment::AfterUse);
+        }
+    }
+
+    /// Returns whether the matter is closed, until the next report.
+    fn review(&mut self, hold: &Hold, moment: Moment) -> bool {
+        let Some(registration) = self
+            .registrations
+            .get_mut(hold.id)
+            .filter(|it| it.holds_pages())
+        else {
+            return true;
+        };
+        // A window and the mapping beneath it are one loss.
+        if hold.range.is_empty() || !overlap(&registration.told, &hold.range).is_empty() {
+            return true;
+        }
+        let Some(finding) = registration.examine(&hold.range, moment) else {
+            // Memory that is not mapped now may be mapped again.
+            let is_open = |(range, _): &(Range<_>, _)| !overlap(range, &hold.range).is_empty();
+            return !registration.reports.iter().any(is_open);
+        };
+        if finding.is_certain {
+            let range = overlap(&finding.range, &hold.range);
+            registration.told = range.clone();
+            self.holds.findings.push(Finding { range, ..finding });
+        }
+        true
+    }
+
+    #[inline]
+    pub(crate) fn take_findings(&mut self) -> Option<Vec<Finding>> {
+        (!self.holds.findings.is_empty()).then(|| mem::take(&mut self.holds.findings))
+    }
+}

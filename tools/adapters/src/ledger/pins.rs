@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: BSD-2-Clause
+
+//! Ties registrations to the pins that libibverbs makes for them.
+//!
+//! A stack may pin late, or never. So a registration gets the next pin of its thread, if that
+//! covers it.
+
+use std::ops::Range;
+
+use arrayvec::ArrayVec;
+use ummunotify::{Repeat, Result};
+
+use super::{
+    Ledger, STACKS,
+    registration::{Id, Kind, Pin, Place},
+    stack::Stack,
+    tick,
+};
+use crate::process::{
+    self,
+    memory::{covers, pages_of},
+    this_thread,
+};
+
+/// The registrations that one pin is for.
+pub(crate) type Awaiting = ArrayVec<Id, STACKS>;
+
+impl Ledger {
+    /// This thread is about to ask libibverbs for `range`.
+    pub(crate) fn take_awaiting(&mut self, range: &Range<usize>) -> Awaiting {
+        let (thread, pages) = (this_thread(), pages_of(range));
+        let latest = [Stack::OpenMpi, Stack::Ucx].map(|it| self.by_maker.remove(&(thread, it)));
+        let mut awaiting = Awaiting::new();
+        for id in latest.into_iter().flatten() {
+            let registration = &mut self.registrations[id];
+            if covers(&pages, &registration.range) {
+                registration.may_rewatch = registration.is_valid();
+                awaiting.push(id);
+            }
+        }
+        awaiting
+    }
+
+    /// Records a pin that this thread is about to ask for, and that no stack has announced.
+    pub(crate) fn begin_pin(
+        &mut self,
+        stack: Stack,
+        kind: Kind,
+        range: Range<usize>,
+    ) -> (Id, Result<()>) {
+        let (id, watched) = self.begin(stack, kind, range, Place::Outside);
+        self.registrations[id].may_rewatch = true;
+        (id, watched)
+    }
+
+    /// The driver is about to pin. On older kernels libibverbs has just kept the range from fork
+    /// children, which the kernel reports, as it will for the range's neighbours. Nothing is pinned
+    /// yet, so a new watch is as good as the first.
+    pub(crate) fn renew_watches(&mut self, awaiting: &[Id]) {
+        for &id in awaiting {
+            let Some(registration) = self.registrations.get_mut(id) else {
+                continue;
+            };
+            let is_spoilt = !registration.is_dead && !registration.is_valid();
+            if registration.may_rewatch && is_spoilt && self.watch(id, Repeat::Once).is_ok() {
+                self.registrations[id].wants_seal = true;
+            }
+        }
+    }
+
+    /// Fails if an audit cannot watch them.
+    pub(crate) fn note_pin(&mut self, awaiting: &[Id], pin: Pin) -> Result<()> {
+        // If libibverbs has given this address out before, that region has gone unseen.
+        self.note_unpin(pin.region);
+        let mut result = Ok(());
+        for &id in awaiting {
+            let Some(registration) = self.registrations.get_mut(id) else {
+                continue;
+            };
+            (registration.pin, registration.used_at) = (Some(pin), tick());
+            self.by_pin.entry(pin.region).or_default().push(id);
+            if process::is_audited() && registration.kind != Kind::Plain {
+                result = result.and(self.observe(id));
+            } else if registration.wants_seal {
+                registration.seal();
+            }
+        }
+        result
+    }
+
+    /// libibverbs is about to drop the region.
+    pub(crate) fn note_unpin(&mut self, region: usize) {
+        for id in self.by_pin.remove(&region).unwrap_or_default() {
+            self.release_windows_on(id);
+            let registration = &mut self.registrations[id];
+            registration.pin = None;
+            if !matches!(registration.kind, Kind::Named { .. }) {
+                self.end(id);
+            } else if registration.watch.as_ref().is_some_and(|it| it.is_sealed()) {
+                // A seal means nothing without its pin.
+                self.kill(id);
+            }
+        }
+    }
+
+    /// A device can be closed with its regions still there.
+    pub(crate) fn note_closed(&mut self, device: usize) {
+        let pins = self.registrations.values().filter_map(|it| it.pin);
+        for pin in pins.filter(|pin| pin.device == device).collect::<Vec<_>>() {
+            self.note_unpin(pin.region);
+        }
+    }
+
+    /// Makes sure that we can tell what becomes of the pages that have just been pinned or found.
+    pub(super) fn observe(&mut self, id: Id) -> Result<()> {
+        let registration = &mut self.registrations[id];
+        if registration.is_observed || !registration.holds_pages() {
+            return Ok(());
+        }
+        registration.is_observed = true;
+        // A pin can end its own watch, when it breaks copy-on-write. One that is made after the pin
+        // cannot vouch for it to a cache.
+        if !registration.is_valid() {
+            self.kill(id);
+            self.watch(id, Repeat::Always)?;
+        }
+        self.registrations[id].seal();
+        Ok(())
+    }
+}

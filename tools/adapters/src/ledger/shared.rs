@@ -1,0 +1,158 @@
+// SPDX-License-Identifier: BSD-2-Clause
+
+//! The books of the cache at libibverbs: which regions it has, who uses them, and which go next.
+
+use std::{collections::BTreeSet, ops::Range};
+
+use rustc_hash::FxHashMap;
+use slotmap::Key;
+use ummunotify::Access;
+
+use super::{
+    Ledger,
+    registration::{Id, Kind, Registration},
+};
+use crate::process::memory::covers;
+
+/// What one protection domain may keep.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct Limits {
+    pub(crate) regions: usize,
+    pub(crate) bytes: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Shared {
+    /// Those with no user, by domain. The dead come first, and then the least recently used.
+    idle: BTreeSet<(usize, u64, Id)>,
+    totals: FxHashMap<usize, Limits>,
+}
+
+fn idle_key(id: Id, registration: &Registration) -> Option<(usize, u64, Id)> {
+    let Kind::Shared {
+        domain, users: 0, ..
+    } = registration.kind
+    else {
+        return None;
+    };
+    Some((
+        domain,
+        if registration.is_dead {
+            1
+        } else {
+            registration.used_at + 1
+        },
+        id,
+    ))
+}
+
+impl Shared {
+    pub(super) fn list(&mut self, id: Id, registration: &Registration) {
+        if let Some(key) = idle_key(id, registration) {
+            self.idle.insert(key);
+        }
+    }
+
+    pub(super) fn unlist(&mut self, id: Id, registration: &Registration) {
+        if let Some(key) = idle_key(id, registration) {
+            self.idle.remove(&key);
+        }
+    }
+
+    pub(super) fn add(&mut self, domain: usize, bytes: usize) {
+        let total = self.totals.entry(domain).or_default();
+        (total.regions, total.bytes) = (total.regions + 1, total.bytes.wrapping_add(bytes));
+    }
+
+    pub(super) fn subtract(&mut self, domain: usize, bytes: usize) {
+        let total = self.totals.entry(domain).or_default();
+        (total.regions, total.bytes) = (total.regions - 1, total.bytes.wrapping_sub(bytes));
+        if total.regions == 0 {
+            self.totals.remove(&domain);
+        }
+    }
+}
+
+impl Registration {
+    /// Its rights, if it is a live region of the domain's cache with these optional flags.
+    fn rights_in(&self, wanted_domain: usize, wanted: u32) -> Option<u32> {
+        let Kind::Shared { domain, access, .. } = self.kind else {
+            return None;
+        };
+        let is_alike = domain == wanted_domain && (access ^ wanted) & Access::OPTIONAL.bits() == 0;
+        (is_alike && !self.is_dead && self.pin.is_some()).then_some(access)
+    }
+}
+
+impl Ledger {
+    fn add_users(&mut self, id: Id, more: isize) {
+        self.change(id, |registration| {
+            if let Kind::Shared { users, .. } = &mut registration.kind {
+                *users = users.saturating_add_signed(more);
+            }
+        });
+    }
+
+    /// A valid region that serves the request, with one more user.
+    pub(crate) fn share(
+        &mut self,
+        domain: usize,
+        range: &Range<usize>,
+        access: u32,
+    ) -> Option<usize> {
+        self.take_in_events();
+        let id = self.by_range.maybe_covering(range).find(|id| {
+            let it = &self.registrations[*id];
+            let has_rights = it
+                .rights_in(domain, access)
+                .is_some_and(|it| it & access == access);
+            has_rights && covers(&it.range, range)
+        })?;
+        self.add_users(id, 1);
+        if !self.check(id) {
+            self.add_users(id, -1);
+            return None;
+        }
+        Some(self.registrations[id].pin?.region)
+    }
+
+    /// Drops what a new region of `pages` makes needless. Returns the rights to give that.
+    pub(crate) fn make_way(&mut self, domain: usize, pages: &Range<usize>, mut access: u32) -> u32 {
+        for id in self.by_range.maybe_within(pages).collect::<Vec<_>>() {
+            let old = &self.registrations[id];
+            match old.rights_in(domain, access) {
+                Some(rights) if old.range == *pages => access |= rights,
+                Some(rights) if covers(pages, &old.range) && rights & access == rights => {}
+                _ => continue,
+            }
+            self.kill(id);
+        }
+        access
+    }
+
+    /// Whether the region is one of the cache's, which then has one user less. `None` if the ledger
+    /// does not know it.
+    pub(crate) fn unshare(&mut self, region: usize) -> Option<bool> {
+        let is_shared = |id: &Id| matches!(self.registrations[*id].kind, Kind::Shared { .. });
+        let id = self.by_pin.get(&region)?.iter().copied().find(is_shared);
+        if let Some(id) = id {
+            self.add_users(id, -1);
+        }
+        Some(id.is_some())
+    }
+
+    /// Takes out a region with no user, if one is dead or the domain is over its limits. The caller
+    /// deregisters it.
+    pub(crate) fn take_surplus(&mut self, domain: usize, limits: Limits) -> Option<usize> {
+        let all = (domain, 0, Id::null())..(domain + 1, 0, Id::null());
+        let id = self.shared.idle.range(all).next()?.2;
+        let (registration, total) = (&self.registrations[id], self.shared.totals.get(&domain)?);
+        let is_over = total.regions > limits.regions || total.bytes > limits.bytes;
+        let region = registration
+            .pin
+            .filter(|_| registration.is_dead || is_over)?
+            .region;
+        self.note_unpin(region);
+        Some(region)
+    }
+}

@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: BSD-2-Clause
+
+//! Keeps the ledger in step with one pin: the watch comes before it, and the seal after.
+
+use std::{cell::Cell, ffi::c_uint, ops::Range, ptr::null};
+
+use ummunotify::Access;
+
+use super::sys::{Domain, IBV_ACCESS_ON_DEMAND, Region, driver_of, last_errno, with_errno};
+use crate::{
+    ledger::{self, Awaiting, Id, Kind, Ledger, Pin, Stack},
+    policy::{audit, protect},
+    process,
+    stacks::libfabric,
+};
+
+pub(super) struct Request {
+    pub(super) domain: Domain,
+    pub(super) range: Range<usize>,
+    pub(super) flags: c_uint,
+}
+
+impl Request {
+    /// # Safety
+    ///
+    /// The domain is live.
+    pub(super) unsafe fn driver(&self) -> usize {
+        // SAFETY: The caller vouches for it, and so for its device.
+        unsafe { driver_of((*self.domain).context) }
+    }
+}
+
+#[derive(Default)]
+#[must_use]
+pub(super) struct Pinning {
+    awaiting: Awaiting,
+    /// The record that was made for this pin alone.
+    own: Option<(Stack, Id)>,
+    /// Whether a stack has told us of a registration that this is for.
+    pub(super) is_announced: bool,
+}
+
+thread_local! {
+    /// Set during [`Pinning::run`].
+    static CURRENT: Cell<*const Pinning> = const { Cell::new(null()) };
+}
+
+/// `record` is the record that the pin is to have. A plain one is not made beside an announced one.
+pub(super) fn begin(request: &Request, record: Option<(Stack, Kind)>) -> Pinning {
+    if matches!(record, Some((_, Kind::Imported))) && !process::is_audited() {
+        libfabric::import::sweep();
+    }
+    let mut watched = Ok(());
+    let begin = |ledger: &mut Ledger| {
+        let awaiting = ledger.take_awaiting(&request.range);
+        let mut pinning = Pinning {
+            is_announced: !awaiting.is_empty(),
+            awaiting,
+            own: None,
+        };
+        if let Some((stack, kind)) =
+            record.filter(|it| it.1 != Kind::Plain || !pinning.is_announced)
+        {
+            let id;
+            (id, watched) = ledger.begin_pin(stack, kind, request.range.clone());
+            pinning.awaiting.push(id);
+            pinning.own = Some((stack, id));
+        }
+        pinning
+    };
+    let pinning = match record {
+        _ if request.range.is_empty() => None,
+        Some(_) => ledger::with_new(begin),
+        None => ledger::with(|ledger| Some({ begin }(ledger))),
+    };
+    if let Some((stack, _)) = record {
+        protect::admit(stack, watched);
+    }
+    pinning.unwrap_or_default()
+}
+
+pub(super) fn before_the_driver_pins() {
+    // SAFETY: `run` keeps it live while it is set.
+    if let Some(pinning) = unsafe { CURRENT.get().as_ref() } {
+        ledger::with(|ledger| Some(ledger.renew_watches(&pinning.awaiting)));
+    }
+}
+
+impl Pinning {
+    /// # Safety
+    ///
+    /// The request's domain is live, and `pin` returns null or a region that has its keys.
+    pub(super) unsafe fn run(self, request: &Request, pin: impl FnOnce() -> Region) -> Region {
+        if process::is_audited() {
+            audit::note_pin();
+        }
+        if self.awaiting.is_empty() {
+            return pin();
+        }
+        CURRENT.set(&self);
+        let (region, error) = (pin(), last_errno());
+        CURRENT.set(null());
+        let watched = ledger::with(|ledger| {
+            if region.is_null() {
+                return ledger.end(self.own?.1).map(Ok);
+            }
+            // SAFETY: The caller vouches for both.
+            let (device, remote_key) =
+                unsafe { ((*request.domain).context.addr(), (*region).rkey) };
+            let pin = Pin {
+                region: region.addr(),
+                device,
+                remote_key,
+                is_writable: Access::from_bits_retain(request.flags).is_writable(),
+                is_on_demand: request.flags & IBV_ACCESS_ON_DEMAND != 0,
+            };
+            Some(ledger.note_pin(&self.awaiting, pin))
+        });
+        if let Some(Err(error)) = watched {
+            audit::admit(&error);
+        }
+        with_errno(error, region)
+    }
+}
