@@ -35,7 +35,7 @@ void open_cache(void)
 	setenv("OMPI_MCA_btl", "self", 1);
 	resources.context = open_domain();
 	MPI_Init(NULL, NULL);
-	cache = make_open_mpi_cache(&resources);
+	cache = mca_rcache_base_module_create("grdma", NULL, &resources);
 }
 
 void with_registration(void *start, size_t size, void (*use)(void *start, uint32_t key))

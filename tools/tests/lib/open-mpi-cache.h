@@ -6,7 +6,6 @@
 #ifndef TESTLIB_OPEN_MPI_CACHE_H
 #define TESTLIB_OPEN_MPI_CACHE_H
 
-#include <dlfcn.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -25,13 +24,8 @@ struct cache {
 	int (*put)(struct cache *cache, void *registration);
 };
 
-/* Call this after MPI_Init(). */
-static inline struct cache *make_open_mpi_cache(struct resources *resources)
-{
-	struct cache *(*create)(const char *kind, void *owner, struct resources *resources);
-
-	create = dlsym(RTLD_DEFAULT, "mca_rcache_base_module_create");
-	return create("grdma", NULL, resources);
-}
+/* Call this after MPI_Init(). It is weak, so that a program runs on any release's libopen-pal. */
+__attribute__((weak)) struct cache *mca_rcache_base_module_create(const char *kind, void *owner,
+								  struct resources *resources);
 
 #endif

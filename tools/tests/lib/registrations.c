@@ -5,25 +5,30 @@
 
 struct registrations registrations;
 
-/* ibv_reg_mr() ends up here too. The next in line may be the adapters'. */
-struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *domain, void *start, size_t length, uint64_t iova,
-				unsigned int access)
+typedef int pin_function(struct ibv_pd *domain, void *start, size_t length, uint64_t iova,
+			 int access, void *region, void *command, size_t command_size, void *reply,
+			 size_t reply_size);
+
+/* A driver pins through this. The next in line may be the adapters', which has only versions. */
+int ibv_cmd_reg_mr(struct ibv_pd *domain, void *start, size_t length, uint64_t iova, int access,
+		   void *region, void *command, size_t command_size, void *reply, size_t reply_size)
 {
-	static __typeof__(ibv_reg_mr_iova2) *next;
+	static pin_function *next;
 	uintptr_t offset = (uintptr_t)registrations.covering - (uintptr_t)start;
 	void (*after_pin)(void) = registrations.after_pin;
-	struct ibv_mr *region;
+	int result;
 
 	if (!next)
-		next = dlsym(RTLD_NEXT, __func__);
+		next = dlvsym(RTLD_NEXT, __func__, "IBVERBS_PRIVATE_34");
 	/* UCX loads it with RTLD_LOCAL. */
 	if (!next)
 		next = dlsym(dlopen("libibverbs.so.1", RTLD_LAZY), __func__);
 	registrations.count += !registrations.covering || offset < length;
 	registrations.domain = domain;
-	region = next(domain, start, length, iova, access);
+	result = next(domain, start, length, iova, access, region, command, command_size, reply,
+		      reply_size);
 	registrations.after_pin = NULL;
 	if (after_pin)
 		after_pin();
-	return region;
+	return result;
 }

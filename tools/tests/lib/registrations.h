@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Counts the registrations that reach libibverbs. Link with -rdynamic. */
+/* Counts the registrations that reach the driver. Link with -rdynamic. */
 #ifndef TESTLIB_REGISTRATIONS_H
 #define TESTLIB_REGISTRATIONS_H
 

@@ -53,19 +53,14 @@ static void do_no_harm(char *start)
 }
 
 /* The same pages come back, so the registration is as good as ever. */
-static void remap_shared_memory(char *freed)
+static void remap_shared_memory(void)
 {
 	struct buffer shared = make_buffer(SHARED_FILE, SIZE);
 	ucp_mem_h handle = map(shared.start);
-	long long before = pinned_bytes();
 
-	must(!munmap(shared.start, SIZE) && !munmap(freed, SIZE));
-	/* Unmappings are acted on in order. */
-	while (pinned_bytes() == before)
-		usleep(1000);
+	must(!munmap(shared.start, SIZE));
 	must(mmap(shared.start, SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, shared.fd,
 		  0) == shared.start);
-	must(pinned_bytes() == before - SIZE);
 	unmap(handle);
 }
 
@@ -109,7 +104,7 @@ int main(int argc, char **argv)
 	must(argc == 2 && !ucp_init_version(1, 13, &wanted, NULL, &context));
 	printf("mapping %p\n", start);
 	fflush(stdout);
-	/* The hold that matters is then a second one, which takes no lock. */
+	/* The hold that matters is then of a registration that is cached. */
 	unmap(map(start));
 	if (!strcmp(argv[1], "harmless")) {
 		do_no_harm(start);
@@ -120,7 +115,7 @@ int main(int argc, char **argv)
 		return 0;
 	}
 	if (!strcmp(argv[1], "remap")) {
-		remap_shared_memory(start);
+		remap_shared_memory();
 		return 0;
 	}
 	handle = map(start);
@@ -130,7 +125,5 @@ int main(int argc, char **argv)
 		unmap(handle);
 		_exit(0);
 	}
-	if (!strcmp(argv[1], "idle"))
-		pause();
 	return 0;
 }

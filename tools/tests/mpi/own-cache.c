@@ -32,7 +32,7 @@ int main(int argc, char **argv)
 	void *registration;
 
 	MPI_Init(&argc, &argv);
-	cache = make_open_mpi_cache(&resources);
+	cache = mca_rcache_base_module_create("grdma", NULL, &resources);
 	for (int use = 0; use < 6; use++) {
 		must(use != 3 || !syscall(SYS_madvise, buffer, SIZE, MADV_DONTNEED));
 		must(!cache->get(cache, memset(buffer, 1, SIZE), SIZE, 0, 1, &registration));

@@ -38,7 +38,7 @@ static bool misses(const struct user *user)
 {
 	pins.covering = user->buffer;
 	pins.count = 0;
-	user->plugin->use(user->domain, user->buffer, SIZE);
+	use_once(user->plugin, user->domain, user->buffer, SIZE);
 	return pins.count;
 }
 
@@ -90,7 +90,7 @@ static void *open_and_close(void *argument)
 
 	for (int round = 0; round < 100; round++) {
 		user.domain = user.plugin->begin();
-		user.plugin->use(user.domain, user.buffer, 1);
+		use_once(user.plugin, user.domain, user.buffer, 1);
 		user.plugin->end(user.domain);
 	}
 	return NULL;
@@ -105,17 +105,6 @@ static void domains_come_and_go(struct user *user)
 		must(!pthread_create(&threads[n], NULL, open_and_close, user));
 	for (int n = 0; n < 4; n++)
 		must(!pthread_join(threads[n], NULL));
-}
-
-/* The alarm ends the wait. */
-static void freed_memory_is_unpinned(struct user user)
-{
-	long before = pinned_bytes();
-
-	user.buffer = memset(make_buffer(PRIVATE, SIZE).start, 1, SIZE);
-	must(misses(&user) && pinned_bytes() > before && !munmap(user.buffer, SIZE));
-	while (pinned_bytes() > before)
-		usleep(10000);
 }
 
 int main(int argc, char **argv)
@@ -149,8 +138,6 @@ int main(int argc, char **argv)
 				child_has_its_own_cache(&users[n]);
 			if (is("threads"))
 				domains_come_and_go(&users[n]);
-			if (is("idle"))
-				freed_memory_is_unpinned(users[n]);
 			caches_rightly(&users[n]);
 			users[n].plugin->end(users[n].domain);
 			must(!dlclose(libraries[n]));

@@ -7,12 +7,17 @@ static void *begin(void)
 	return open_fabric_domain();
 }
 
-static void use(void *domain, char *start, size_t size)
+static void *hold(void *domain, char *start, size_t size)
 {
 	struct fid_mr *region;
 
 	must(!fi_mr_reg(domain, start, size, FI_SEND | FI_RECV, 0, 0, 0, &region, NULL));
-	must(!fi_close(&region->fid));
+	return region;
+}
+
+static void release(void *, void *region)
+{
+	must(!fi_close(region));
 }
 
 static void end(void *domain)
@@ -20,9 +25,9 @@ static void end(void *domain)
 	must(!fi_close(domain));
 }
 
-const struct plugin plugin = { begin, use, end };
+const struct plugin plugin = { begin, hold, release, end };
 
 static __attribute__((constructor)) void load(void)
 {
-	while_loading(&(const struct plugin){ begin, use, end });
+	while_loading(&(const struct plugin){ begin, hold, release, end });
 }

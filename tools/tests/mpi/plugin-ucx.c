@@ -15,7 +15,7 @@ static void *begin(void)
 	return context;
 }
 
-static void use(void *context, char *start, size_t size)
+static void *hold(void *context, char *start, size_t size)
 {
 	ucp_mem_map_params_t buffer = {
 		.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH,
@@ -24,7 +24,13 @@ static void use(void *context, char *start, size_t size)
 	};
 	ucp_mem_h handle;
 
-	must(!ucp_mem_map(context, &buffer, &handle) && !ucp_mem_unmap(context, handle));
+	must(!ucp_mem_map(context, &buffer, &handle));
+	return handle;
+}
+
+static void release(void *context, void *handle)
+{
+	must(!ucp_mem_unmap(context, handle));
 }
 
 static void end(void *context)
@@ -32,9 +38,9 @@ static void end(void *context)
 	ucp_cleanup(context);
 }
 
-const struct plugin plugin = { begin, use, end };
+const struct plugin plugin = { begin, hold, release, end };
 
 static __attribute__((constructor)) void load(void)
 {
-	while_loading(&(const struct plugin){ begin, use, end });
+	while_loading(&(const struct plugin){ begin, hold, release, end });
 }

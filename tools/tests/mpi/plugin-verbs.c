@@ -25,7 +25,7 @@ static void *begin(void)
 	return domain;
 }
 
-static void use(void *domain, char *start, size_t size)
+static void *hold(void *domain, char *start, size_t size)
 {
 #ifdef EXTENDED
 	struct ibv_mr *region = ibv_reg_mr_ex(domain, &(struct ibv_mr_init_attr){
@@ -34,7 +34,14 @@ static void use(void *domain, char *start, size_t size)
 	struct ibv_mr *region = ibv_reg_mr(domain, start, size, IBV_ACCESS_LOCAL_WRITE);
 #endif
 
-	must(region && region->pd == domain && region->addr == start && !ibv_dereg_mr(region));
+	must(region && region->pd == domain && (char *)region->addr <= start);
+	must((char *)region->addr + region->length >= start + size);
+	return region;
+}
+
+static void release(void *, void *region)
+{
+	must(!ibv_dereg_mr(region));
 }
 
 static void end(void *domain)
@@ -42,9 +49,9 @@ static void end(void *domain)
 	must(!ibv_dealloc_pd(domain));
 }
 
-const struct plugin plugin = { begin, use, end };
+const struct plugin plugin = { begin, hold, release, end };
 
 static __attribute__((constructor)) void load(void)
 {
-	while_loading(&(const struct plugin){ begin, use, end });
+	while_loading(&(const struct plugin){ begin, hold, release, end });
 }

@@ -7,11 +7,13 @@ needless := $(here)/needless.h $(replace)
 
 .PHONY: mpi
 mpi: $(out)/command.stamp $(bin)/mpi-on $(mpis:%=$(bin)/mpi-stale-%)
+row: $(out)/unharmed $(out)/libverbs-fi.so
 # The arm64 guest runs only the MPI job.
 ifndef CROSS_COMPILE
 mpi: $(mpis:%=$(bin)/mpi-window-%) $(out)/mapped \
 	$(addprefix $(out)/,two-domains own-cache own-verbs ucs-user plugin-host plugin-host-address) \
-	$(addprefix $(out)/,importer startup empty.so libverbs-fi.so) \
+	$(addprefix $(out)/,importer startup empty.so libverbs-fi.so unharmed probes) \
+	$(addprefix $(out)/,extension extension-serial.so extension-parallel.so) \
 	$(patsubst %,$(out)/%.so,future-versions symbolic unchecked-hits plugin-libfabric plugin-ucx)
 endif
 
@@ -23,12 +25,17 @@ $(call add,$(out)/own-cache,$(here)/own-cache.c $(replace),,mpicc.openmpi)
 $(call add,$(out)/own-verbs,$(here)/own-verbs.c,-libverbs -lmlx5 -luct,mpicc.openmpi)
 $(call add,$(out)/ucs-user,$(here)/ucs-user.c,-lucs -lucm)
 $(call add,$(out)/importer,$(here)/importer.c,-lfabric)
+$(call add,$(out)/probes,$(here)/probes.c)
+$(call add,$(out)/extension,$(here)/extension.c)
+$(call add,$(out)/extension-serial.so,$(here)/extension.c,$(shared) -DSERIAL)
+$(call add,$(out)/extension-parallel.so,$(here)/extension.c,$(shared) -DPARALLEL,mpicc.openmpi)
 $(call add,$(out)/startup,$(here)/startup.c)
 $(call add,$(out)/empty.so,,$(shared) -xc /dev/null)
 
 plugin_host := $(addprefix $(here)/,plugin-host.c plugin.h pins.h) $(replace)
 $(call add,$(out)/plugin-host,$(plugin_host),-rdynamic)
 $(call add,$(out)/plugin-host-address,$(plugin_host),-fsanitize=address)
+$(call add,$(out)/unharmed,$(addprefix $(here)/,unharmed.c plugin.h pins.h) $(replace),-rdynamic)
 $(call add,$(out)/plugin-libfabric.so,$(here)/plugin-libfabric.c $(here)/plugin.h,$(shared) -lfabric)
 $(call add,$(out)/plugin-ucx.so,$(here)/plugin-ucx.c $(here)/plugin.h,$(shared) -lucp)
 $(call add,$(out)/libverbs-fi.so,$(here)/plugin-verbs.c $(here)/plugin.h,$(shared) -libverbs)

@@ -161,22 +161,6 @@ static void send_and_free(int times)
 		printf("%ld buffers stay pinned\n", (pinned_bytes() - before) / SIZE);
 }
 
-/* Rank 0 frees a buffer that it has sent, and makes no further call. */
-static void free_and_idle(void)
-{
-	char *buffer = make_buffer(PRIVATE, SIZE).start;
-	long without;
-
-	must(transfer(SEND, buffer, 'a'));
-	if (rank)
-		return;
-	without = pinned_bytes() - SIZE;
-	must(!munmap(buffer, SIZE));
-	for (int tries = 300; tries && pinned_bytes() > without; tries--)
-		usleep(50000);
-	printf("freed memory %s\n", pinned_bytes() > without ? "STAYS PINNED" : "is unpinned");
-}
-
 static void *find_loaded(const char *library, const char *name)
 {
 	void *handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
@@ -230,7 +214,7 @@ int main(int argc, char **argv)
 		send_one_buffer(times);
 		/* A stack by itself need not pass these. */
 		if (argc > 3) {
-			free_and_idle();
+			send_and_free(8);
 			keep_buffers(5);
 		}
 		send_from_the_heap();

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* libfabric names a registration only by its range. Run this under `ummunotify run`. */
 #include <pthread.h>
-#include <sched.h>
 
 #include "../lib/fabric.h"
 #include "../lib/registrations.h"
@@ -64,8 +63,6 @@ int main(void)
 	must(misses(first, freed) && !misses(first, freed));
 	with_both = pinned_bytes();
 	must(!munmap(freed, SIZE));
-	alarm(60);
-	while (pinned_bytes() == with_both)
-		must(!misses(first, shared) && !sched_yield());
+	must(!misses(first, shared) && pinned_bytes() < with_both);
 	return 0;
 }
