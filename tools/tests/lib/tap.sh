@@ -6,9 +6,11 @@ tests_run=0 tests_failed=0
 output=$(mktemp)
 
 # check NAME COMMAND...: one test, in a subshell that stops at its first failing command. What the
-# test prints, and the output of its latest `capture`, are shown only if it fails.
+# test prints, and the output of its latest `capture`, are shown only if it fails. If
+# UMMUNOTIFY_TESTS is set, only the tests whose names match that expression run.
 check() {
 	local name=$1 log status
+	[[ $name =~ ${UMMUNOTIFY_TESTS-} ]] || return 0
 	shift
 	log=$(mktemp)
 	: >"$output"
