@@ -25,13 +25,15 @@ static char *allocate_beside_a_neighbour(size_t size)
 	return memset(area, 1, 4 * HUGE_PAGE) + 2 * HUGE_PAGE - (size_t)area % HUGE_PAGE;
 }
 
-/* What free() and malloc() do with a large block. */
+/* What free() and malloc() do with a large block. Open MPI's hooks would evict one that touches. */
 static void replace_the_neighbour(char *buffer, size_t size)
 {
-	must(!munmap(buffer + size, HUGE_PAGE));
-	must(mmap(buffer + size, HUGE_PAGE, PROT_READ | PROT_WRITE,
-		  MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) == buffer + size);
-	buffer[size] = 1;
+	char *block = buffer + size + getpagesize();
+
+	must(!munmap(block, HUGE_PAGE));
+	must(mmap(block, HUGE_PAGE, PROT_READ | PROT_WRITE,
+		  MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) == block);
+	*block = 1;
 }
 
 static char *allocate_shared(size_t size)
