@@ -54,14 +54,12 @@ FORWARD(ibv_reg_dmabuf_mr, IBVERBS_1.12, 6)
 FORWARD(ibv_reg_mr_ex, IBVERBS_1.15, 2)
 FORWARD(ibv_rereg_mr, IBVERBS_1.1, 6)
 FORWARD(ibv_dereg_mr, IBVERBS_1.1, 1)
-WITH_CALLER(mlx5dv_devx_umem_reg, MLX5_1.7, 4)
-WITH_CALLER(mlx5dv_devx_umem_reg_ex, MLX5_1.19, 2)
-FORWARD(mlx5dv_reg_dmabuf_mr, MLX5_1.25, 7)
 
 /* What libibverbs' drivers pin with, in the releases that are known to take these arguments. */
 #define DRIVER_CALLS(release)								\
 	FORWARD_AS(pin_##release, ibv_cmd_reg_mr, IBVERBS_PRIVATE_##release, 10)	\
-	FORWARD_AS(unpin_##release, ibv_cmd_dereg_mr, IBVERBS_PRIVATE_##release, 1)
+	FORWARD_AS(unpin_##release, ibv_cmd_dereg_mr, IBVERBS_PRIVATE_##release, 1)	\
+	FORWARD_AS(end_##release, ibv_cmd_dealloc_pd, IBVERBS_PRIVATE_##release, 1)
 
 DRIVER_CALLS(22)
 DRIVER_CALLS(25)

@@ -12,11 +12,11 @@ use std::{
 };
 
 use arrayvec::ArrayString;
-use ummunotify_job::settings::{Catch, EFA_CATCH, OPEN_MPI_CATCH, UCX_CATCH};
+use ummunotify_job::settings::{Catch, EFA_CATCH, LIBFABRIC_CATCH, OPEN_MPI_CATCH, UCX_CATCH};
 
 use crate::{
     loader::{Library, Shortcut, symbols},
-    stacks::{libfabric, open_mpi, ucx},
+    stacks::{libfabric, open_mpi, runtimes, ucx},
 };
 
 type Getenv = unsafe extern "C" fn(*const c_char) -> *const c_char;
@@ -34,7 +34,7 @@ struct Lift {
     default: Option<&'static CStr>,
 }
 
-const LIFTS: [Lift; 3] = [
+const LIFTS: [Lift; 4] = [
     // UCX warns of a variable that is set, and that it has not read.
     Lift {
         catch: UCX_CATCH,
@@ -51,6 +51,11 @@ const LIFTS: [Lift; 3] = [
         is_served: libfabric::will_have_a_monitor,
         default: None,
     },
+    Lift {
+        catch: LIBFABRIC_CATCH,
+        is_served: libfabric::kdreg2::becomes_default,
+        default: Some(c"kdreg2"),
+    },
 ];
 
 /// An allocator may call this as it starts, so it allocates nothing.
@@ -65,11 +70,15 @@ unsafe extern "C" fn ummunotify_getenv(name: *const c_char, caller: usize) -> *c
     // SAFETY: Our caller passes a C string, and a value is one too. So is the name that is made here.
     unsafe {
         let value = real(name);
+        let (name, text) = (CStr::from_ptr(name).to_bytes(), value.as_ref().map(|it| CStr::from_ptr(it)));
+        if let Some(shown) = runtimes::note_setting(name, text, caller) {
+            return shown.as_ptr();
+        }
         if value.is_null() {
             return value;
         }
         let is_set = |lift: &&Lift| {
-            CStr::from_ptr(name).to_bytes() == lift.catch.variable.as_bytes()
+            name == lift.catch.variable.as_bytes()
                 && CStr::from_ptr(value).to_bytes() == lift.catch.value.as_bytes()
         };
         let is_served = |lift: &&Lift| {

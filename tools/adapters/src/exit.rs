@@ -12,13 +12,13 @@ use ummunotify_job::{notices::Notice, settings::Switch};
 use crate::{
     ledger::{self, Stack},
     loader,
-    policy::{audit, held, status},
+    policy::{audit, held, keys, status},
     process::{
         self, heap,
         voice::{self, Reason},
     },
     stacks::libfabric,
-    verbs::coverage,
+    verbs::bypass,
 };
 
 unsafe extern "C" {
@@ -71,7 +71,7 @@ unsafe extern "C" fn ummunotify_at_exit() {
     libfabric::import::withdraw_at_exit();
     // SAFETY: The loader is running the destructors.
     let may_be_bypassed = unsafe { loader::is_any_named("libibverbs") } && !process::is_audited();
-    let bypass = may_be_bypassed.then(coverage::find_bypass).flatten();
+    let bypass = may_be_bypassed.then(bypass::find).flatten();
     if let Some(reason) = &bypass {
         admit_last_of_all(reason);
     }
@@ -89,12 +89,18 @@ unsafe extern "C" fn ummunotify_at_exit() {
 }
 
 fn summarise() -> Vec<Notice> {
-    let of_stack =
-        |stack| status::summarise(stack, stack != Stack::Libfabric || libfabric::is_trusted());
+    let of_stack = |stack| {
+        let is_trusted = match stack {
+            Stack::Libfabric => libfabric::is_trusted(),
+            Stack::Verbs => false,
+            _ => true,
+        };
+        status::summarise(stack, is_trusted)
+    };
     Stack::ALL
         .into_iter()
         .flat_map(of_stack)
-        .chain(coverage::summarise())
+        .chain(keys::summarise())
         .collect()
 }
 

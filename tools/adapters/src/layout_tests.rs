@@ -116,10 +116,20 @@ fn libibverbs() {
         IBV_ACCESS_ON_DEMAND,
         IBV_REREG_MR_ERR_INPUT
     ) + &same_fields!(ProtectionDomain, "struct ibv_pd", context)
-        + &format!(
-            "SAME(offsetof(struct ibv_context, ops.poll_cq), {});",
-            offset_of!(Device, poll_cq)
-        );
+        + &same_fields!(Queue, "struct ibv_qp", context)
+        + &same_fields!(Queue, "struct ibv_srq", context)
+        + &same_layout!(Piece, "struct ibv_sge", addr, length, lkey)
+        + &same_layout!(ReceiveWork, "struct ibv_recv_wr", next, sg_list, num_sge)
+        + &same_fields!(SendWork, "struct ibv_send_wr", next, sg_list, num_sge, send_flags)
+        + &same_values!(IBV_SEND_INLINE)
+        + &[
+            ("poll_cq", offset_of!(Device, poll_cq)),
+            ("post_srq_recv", offset_of!(Device, post_srq_recv)),
+            ("post_send", offset_of!(Device, post_send)),
+            ("post_recv", offset_of!(Device, post_recv)),
+        ]
+        .map(|(name, offset)| format!("SAME(offsetof(struct ibv_context, ops.{name}), {offset});"))
+        .concat();
     let extended = same_fields!(
         RegionAttributes,
         "struct ibv_mr_init_attr",

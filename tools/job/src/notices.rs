@@ -80,6 +80,26 @@ pub enum Notice {
         misses: u64,
         #[serde(default)]
         kept: u64,
+        /// Registrations that were passed through.
+        #[serde(default)]
+        uncached: u64,
+    },
+    /// The stack's cache is left to another monitor in the kernel.
+    Delegated {
+        stack: String,
+        monitor: String,
+    },
+    /// The counts for runtimes that have no adapter.
+    Watched {
+        registrations: u64,
+        stale: u64,
+        renewed: u64,
+    },
+    /// Such a runtime has posted work with a key whose pages were replaced.
+    StaleKey {
+        #[serde(flatten)]
+        memory: Replaced,
+        site: String,
     },
     Uncached {
         stack: String,
@@ -126,6 +146,9 @@ pub enum Notice {
     },
 }
 
+/// How the sentence of [`Notice::StaleKey`] begins.
+pub const STALE_KEY: &str = "work was posted with a key whose pages were replaced";
+
 impl Notice {
     /// What `--strict` says in this notice's place.
     #[must_use]
@@ -169,10 +192,24 @@ impl fmt::Display for Notice {
                 hits,
                 misses,
                 kept,
-            } => write!(
+                uncached,
+            } => {
+                write!(out, "{stack} cached at libibverbs, because {reason}: {hits} hits, {misses} misses, ")?;
+                if *uncached > 0 {
+                    write!(out, "{uncached} passed through uncached, ")?;
+                }
+                write!(out, "{kept} kept by a recheck")
+            }
+            Self::Delegated { stack, monitor } => write!(out, "{stack} is protected by {monitor}"),
+            Self::Watched { registrations, stale, renewed } => write!(
                 out,
-                "{stack} cached at libibverbs, because {reason}: {hits} hits, {misses} misses, \
-                 {kept} kept by a recheck"
+                "watched {registrations} registrations that have no adapter: {stale} posts had a \
+                 stale key, and {renewed} got a fresh one"
+            ),
+            Self::StaleKey { memory, site } => write!(
+                out,
+                "{STALE_KEY}, so its data is wrong: {memory}, called from {}",
+                site.escape_debug()
             ),
             Self::InUse(memory) => write!(
                 out,

@@ -2,19 +2,13 @@
 
 //! The environment variables through which the command speaks to the adapters and the stacks.
 
-use std::{env, ffi::OsStr, path::Path};
+use std::{env, ffi::OsStr};
 
 /// The variable that chooses libfabric's own monitor.
 pub const LIBFABRIC_MONITOR: &str = "FI_MR_CACHE_MONITOR";
 
-/// Whether libfabric's own monitor is kdreg2, given the value of [`LIBFABRIC_MONITOR`]. It is the
-/// default where the node has it. It is in the kernel too, and serves providers that ours cannot.
-pub fn libfabric_has_kdreg2(chosen: Option<&str>) -> bool {
-    chosen.map_or_else(
-        || Path::new("/dev/kdreg2").exists(),
-        |name| name == "kdreg2",
-    )
-}
+/// The name of a monitor of libfabric's that is in the kernel too.
+pub const KDREG2: &str = "kdreg2";
 
 /// A setting that keeps a stack from caching, so that a rank which gets the settings and not the
 /// adapters is slow, and not wrong.
@@ -32,7 +26,7 @@ pub struct Catch {
 }
 
 /// Turns off libfabric's own monitor. An imported one takes its place all the same.
-const LIBFABRIC_CATCH: Catch = Catch {
+pub const LIBFABRIC_CATCH: Catch = Catch {
     variable: LIBFABRIC_MONITOR,
     value: "disabled",
     kept_in: "UMMUNOTIFY_USER_FI_MONITOR",
@@ -83,6 +77,21 @@ pub const CATCHES: [Catch; 5] = [
 /// `--log`, as [`Log::parse`](crate::log::Log::parse) takes it.
 pub const LOG: &str = "UMMUNOTIFY_LOG";
 
+/// `--cache-for`, as names with commas between them.
+pub const CACHE_FOR: &str = "UMMUNOTIFY_CACHE_FOR";
+
+/// Whether one of the names in a value of [`CACHE_FOR`] is that of this file. `gloo`, `libgloo` and
+/// `libgloo.so.1` all name the last of those.
+pub fn names_library(names: &str, file: &str) -> bool {
+    let file = file.to_ascii_lowercase();
+    let names = names.split(',').map(|it| it.trim().to_ascii_lowercase());
+    names.filter(|name| !name.is_empty()).any(|name| {
+        let starts = [Some(&file[..]), file.strip_prefix("lib")];
+        let mut rests = starts.into_iter().filter_map(|it| it?.strip_prefix(&name));
+        rests.any(|rest| rest.is_empty() || rest.starts_with(['.', '-']))
+    })
+}
+
 /// An option of the command that reaches each rank as a variable.
 #[derive(Clone, Copy, Debug)]
 pub enum Switch {
@@ -94,6 +103,8 @@ pub enum Switch {
     Json,
     /// `--fallback hooks`.
     Hooks,
+    /// `--renew-keys`.
+    RenewKeys,
     /// The job runs under `ummunotify audit`.
     Audit,
     /// The user has opted out of the site's default.
@@ -110,6 +121,7 @@ impl Switch {
             Self::Report => "UMMUNOTIFY_REPORT",
             Self::Json => "UMMUNOTIFY_JSON",
             Self::Hooks => "UMMUNOTIFY_HOOKS",
+            Self::RenewKeys => "UMMUNOTIFY_RENEW_KEYS",
             Self::Audit => "UMMUNOTIFY_AUDIT",
             Self::Off => "UMMUNOTIFY_OFF",
             Self::Stderr => "UMMUNOTIFY_STDERR",

@@ -84,7 +84,7 @@ pub fn is_separate_verbs_provider(file_name: &[u8]) -> bool {
 /// UCX.
 pub static UCX: Stack = Stack {
     name: "UCX",
-    known: Series(1, 12)..=Series(1, 22),
+    known: Series(1, 12)..=Series(1, 23),
     otherwise: "will be cached at libibverbs",
     library: "libucp",
     version_symbol: c"ucp_get_version",
@@ -101,7 +101,7 @@ pub static UCX: Stack = Stack {
 /// Open MPI, for its own cache.
 pub static OPEN_MPI: Stack = Stack {
     name: "Open MPI",
-    known: Series(4, 1)..=Series(5, 0),
+    known: Series(4, 1)..=Series(6, 0),
     otherwise: "will be cached at libibverbs where it would use its own cache",
     library: "libopen-pal",
     version_symbol: c"opal_version_string",

@@ -83,7 +83,7 @@ impl Ledger {
     ) -> Option<Id> {
         let candidates = self.by_range.maybe_covering(range).filter(|id| {
             let it = &self.registrations[*id];
-            it.holds_pages() && covers(&it.range, range) && fits(it)
+            it.pin.is_some() && it.holds_pages() && covers(&it.range, range) && fits(it)
         });
         let id = candidates.max_by_key(|id| self.registrations[*id].used_at)?;
         self.observe(id).ok().map(|()| id)
@@ -191,8 +191,22 @@ impl Ledger {
         Some(())
     }
 
+    /// We see neither a peer's use of a key nor every way of posting. So a registration that has no
+    /// adapter counts as held for as long as it is open.
+    pub(super) fn review_foreign(&mut self, id: Id) {
+        let registration = &self.registrations[id];
+        if let Kind::Foreign { may_linger: false, .. } = registration.kind {
+            let range = registration.range.clone();
+            self.take_in_events();
+            self.review(&Hold { id, range }, Moment::AfterUse);
+        }
+    }
+
     pub(crate) fn review_all_holds(&mut self) {
         self.take_in_events();
+        for id in self.registrations.keys().collect::<Vec<_>>() {
+            self.review_foreign(id);
+        }
         let mappings = self.holds.mappings.values().map(|(hold, _)| hold);
         for hold in self
             .holds

@@ -12,7 +12,7 @@ use super::{
     stack::Stack,
     tick, with,
 };
-use crate::process::{memory::covers, this_thread};
+use crate::process::memory::covers;
 
 /// A call that listens can be left by an exception, and then never says that it has ended.
 const PATIENCE: usize = 4096;
@@ -66,29 +66,6 @@ impl Ledger {
         }
     }
 
-    /// libfabric names an entry by its range alone, which two domains can share. So an entry is
-    /// valid only if every registration of its range is.
-    pub(crate) fn check_imported(&mut self, range: &Range<usize>) -> bool {
-        let is_cached = |id: &Id| {
-            let it = &self.registrations[*id];
-            it.kind == Kind::Imported && it.range == *range && it.place != Place::Outside
-        };
-        let cached: Vec<_> = self.by_range.maybe_equal(range).filter(is_cached).collect();
-        !cached.is_empty() && cached.into_iter().all(|id| self.check(id))
-    }
-
-    /// libfabric wants to cache what this thread has just pinned. Says whether it may, or `None` if
-    /// we saw no such pin.
-    pub(crate) fn admit_imported(&mut self, range: &Range<usize>) -> Option<bool> {
-        let id = self.by_maker.remove(&(this_thread(), Stack::Libfabric))?;
-        let registration = Some(&self.registrations[id]).filter(|it| it.range == *range)?;
-        let is_valid = registration.is_valid();
-        if is_valid {
-            self.set_place(id, Place::Inside);
-        }
-        Some(is_valid)
-    }
-
     pub(crate) fn set_place(&mut self, id: Id, place: Place) {
         self.change(id, |registration| registration.place = place);
     }
@@ -116,22 +93,15 @@ impl Ledger {
         None
     }
 
-    /// For an audit of libfabric: the registration that has this key and covers the range, unless
-    /// it has been pinned or judged after `since`.
-    pub(crate) fn imported_with_key(
-        &self,
-        key: u64,
-        range: &Range<usize>,
-        since: u64,
-    ) -> Option<Id> {
-        self.by_range.maybe_covering(range).find(|id| {
-            let it = &self.registrations[*id];
-            let has_key = it.pin.is_some_and(|pin| u64::from(pin.remote_key) == key);
-            it.kind == Kind::Imported && has_key && covers(&it.range, range) && it.used_at <= since
-        })
+    /// The stack has evicted it.
+    pub(crate) fn note_evicted(&mut self, id: Id) {
+        match self.registrations.get(id) {
+            Some(registration) if registration.has_unseen_pin => _ = self.end(id),
+            _ => self.set_place(id, Place::Outside),
+        }
     }
 
-    /// For an audit: what is wrong with a hit on `range`. The outer `None` is for no way to tell.
+    /// What is wrong with a hit on `range`. The outer `None` is for no way to tell.
     pub(crate) fn examine_hit(&mut self, id: Id, range: &Range<usize>) -> Option<Option<Finding>> {
         self.take_in_events();
         self.note_use(id);

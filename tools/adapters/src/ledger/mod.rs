@@ -7,6 +7,8 @@
 
 pub(crate) mod gate;
 mod holds;
+mod imported;
+mod keys;
 mod lookups;
 mod pins;
 mod ranges;
@@ -24,12 +26,13 @@ use slotmap::SlotMap;
 use ummunotify::{Event, Monitor, SealPolicy};
 use ummunotify_job::settings::Switch;
 
-use self::{holds::Holds, ranges::Ranges, registration::Registration, shared::Shared};
+use self::{holds::Holds, imported::Unseen, keys::Keys, ranges::Ranges, registration::Registration, shared::Shared};
 pub(crate) use self::{
+    keys::Use,
     lookups::{Dead, listen, stop_listening},
     pins::Awaiting,
     registration::{Finding, Id, Kind, Pin, Place},
-    shared::Limits,
+    shared::{Limits, MODES},
     stack::{Count, Stack},
 };
 use crate::process::{
@@ -72,6 +75,10 @@ pub(crate) struct Ledger {
 
     holds: Holds,
     shared: Shared,
+    unseen: Unseen,
+    keys: Keys,
+    /// Whether any pin has been on demand.
+    has_followers: bool,
 }
 
 /// Runs `work` on the ledger, which it makes if there is none.
@@ -118,14 +125,15 @@ fn settle(slot: &mut Option<Box<Ledger>>) {
     match slot {
         Some(ledger) if ledger.monitor.is_some() || !ledger.registrations.is_empty() => {
             let is_clear = |count| may_open && ledger.listeners == 0 && count == 0;
-            let [first, second, third] = ledger.obstacles.map(is_clear);
+            let [first, second, third, _] = ledger.obstacles.map(is_clear);
+            let keys = !process::is_audited() && ledger.keys.is_calm();
             let counter = ledger.monitor.as_ref().map_or(0, Monitor::drained_counter);
-            gate::set(counter, [first, second, third, ledger.holds.is_calm()]);
+            gate::set(counter, [first, second, third, keys, ledger.holds.is_calm()]);
         }
         _ => {
             *slot = None;
             HAS_LEDGER.store(false, Relaxed);
-            gate::set(0, [may_open, may_open, may_open, true]);
+            gate::set(0, [may_open, may_open, may_open, true, true]);
         }
     }
 }

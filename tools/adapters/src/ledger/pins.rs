@@ -3,9 +3,9 @@
 //! Ties registrations to the pins that libibverbs makes for them.
 //!
 //! A stack may pin late, or never. So a registration gets the next pin of its thread, if that
-//! covers it.
+//! covers it. UCX has other threads pin a very large one, in chunks.
 
-use std::ops::Range;
+use std::{iter, ops::Range};
 
 use arrayvec::ArrayVec;
 use ummunotify::{Repeat, Result};
@@ -27,8 +27,14 @@ pub(crate) type Awaiting = ArrayVec<Id, STACKS>;
 
 impl Ledger {
     /// This thread is about to ask libibverbs for `range`.
-    pub(crate) fn take_awaiting(&mut self, range: &Range<usize>) -> Awaiting {
+    pub(crate) fn take_awaiting(&mut self, range: &Range<usize>, is_on_demand: bool) -> Awaiting {
         let (thread, pages) = (this_thread(), pages_of(range));
+        // This may be a second pin of a registration, for another device.
+        if self.has_followers && !is_on_demand {
+            for id in self.by_range.maybe_equal(&pages).chain(self.by_range.maybe_equal(range)) {
+                self.registrations[id].follows_pages = false;
+            }
+        }
         let latest = [Stack::OpenMpi, Stack::Ucx].map(|it| self.by_maker.remove(&(thread, it)));
         let mut awaiting = Awaiting::new();
         for id in latest.into_iter().flatten() {
@@ -68,32 +74,70 @@ impl Ledger {
         }
     }
 
-    /// Fails if an audit cannot watch them.
+    /// Fails if one that is watched after its pin cannot be.
     pub(crate) fn note_pin(&mut self, awaiting: &[Id], pin: Pin) -> Result<()> {
         // If libibverbs has given this address out before, that region has gone unseen.
         self.note_unpin(pin.region);
         let mut result = Ok(());
         for &id in awaiting {
-            let Some(registration) = self.registrations.get_mut(id) else {
-                continue;
-            };
-            (registration.pin, registration.used_at) = (Some(pin), tick());
-            self.by_pin.entry(pin.region).or_default().push(id);
-            if process::is_audited() && registration.kind != Kind::Plain {
-                result = result.and(self.observe(id));
-            } else if registration.wants_seal {
-                registration.seal();
+            let whole = self.count_chunk(id);
+            for id in iter::once(id).chain(whole) {
+                result = result.and(self.tie(id, pin));
             }
         }
         result
+    }
+
+    fn tie(&mut self, id: Id, pin: Pin) -> Result<()> {
+        let Some(registration) = self.registrations.get_mut(id) else {
+            return Ok(());
+        };
+        (registration.pin, registration.used_at) = (Some(pin), tick());
+        registration.follows_pages = pin.is_on_demand;
+        self.has_followers |= pin.is_on_demand;
+        self.by_pin.entry(pin.region).or_default().push(id);
+        match registration.kind {
+            Kind::Plain => {}
+            Kind::Foreign { .. } => {
+                self.keys.add(id, &pin);
+                return self.observe(id);
+            }
+            _ if process::is_audited() => return self.observe(id),
+            _ if registration.wants_seal => registration.seal(),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Returns the registration of another thread's that this pin is the last chunk of.
+    fn count_chunk(&mut self, id: Id) -> Option<Id> {
+        let chunk = self.registrations.get(id)?;
+        if chunk.kind.is_cacheable() {
+            return None;
+        }
+        let (maker, range) = (chunk.maker, chunk.range.clone());
+        let mut awaiting = self.by_maker.iter();
+        let (&(thread, stack), &whole) = awaiting.find(|((thread, stack), whole)| {
+            (*thread != maker && *stack == Stack::Ucx)
+                && covers(&self.registrations[**whole].range, &range)
+        })?;
+        let registration = &mut self.registrations[whole];
+        registration.pinned_in_chunks += range.len();
+        if registration.pinned_in_chunks < registration.range.len() {
+            return None;
+        }
+        self.by_maker.remove(&(thread, stack))
     }
 
     /// libibverbs is about to drop the region.
     pub(crate) fn note_unpin(&mut self, region: usize) {
         for id in self.by_pin.remove(&region).unwrap_or_default() {
             self.release_windows_on(id);
+            self.review_foreign(id);
             let registration = &mut self.registrations[id];
-            registration.pin = None;
+            if let (Some(pin), Kind::Foreign { .. }) = (registration.pin.take(), registration.kind) {
+                self.keys.remove(id, &pin);
+            }
             if !matches!(registration.kind, Kind::Named { .. }) {
                 self.end(id);
             } else if registration.watch.as_ref().is_some_and(|it| it.is_sealed()) {

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use ummunotify::{Event, Repeat, Result, Watch};
+use ummunotify::{Causes, Event, Repeat, Result, Watch};
 
 use super::{
     Ledger,
@@ -32,6 +32,9 @@ impl Ledger {
             place: Place::Outside,
             watch: None,
             pin: None,
+            has_unseen_pin: false,
+            follows_pages: false,
+            pinned_in_chunks: 0,
             maker: this_thread(),
             used_at: tick(),
             is_dead: false,
@@ -49,14 +52,14 @@ impl Ledger {
                 self.by_name.insert(name, id);
             }
             Kind::Shared { domain, .. } => self.shared.add(domain, range.len()),
-            Kind::Imported | Kind::Plain => {}
+            Kind::Imported | Kind::Plain | Kind::Foreign { .. } => {}
         }
         if matches!(kind, Kind::Named { .. } | Kind::Imported) {
             self.by_maker.insert((this_thread(), stack), id);
         }
         // An audit vouches for nothing, so it can watch after the pin.
         let mut watched = Ok(());
-        if !range.is_empty() && kind != Kind::Plain && !process::is_audited() {
+        if !range.is_empty() && kind.is_cacheable() && !process::is_audited() {
             watched = self.watch(id, Repeat::Once);
         }
         self.change(id, |it| {
@@ -123,7 +126,7 @@ impl Ledger {
         match registration.kind {
             Kind::Named { name, .. } => _ = self.by_name.remove(&name),
             Kind::Shared { domain, .. } => self.shared.subtract(domain, registration.range.len()),
-            Kind::Imported | Kind::Plain => {}
+            Kind::Imported | Kind::Plain | Kind::Foreign { .. } => {}
         }
         if let Some(watch) = &registration.watch {
             self.by_watch.remove(&watch.id());
@@ -166,6 +169,14 @@ impl Ledger {
     }
 
     fn judge(&mut self, id: Id, event: &Event) {
+        let registration = &self.registrations[id];
+        // Only its range's end is news to a registration that follows the pages.
+        let is_harmless = registration.follows_pages
+            && !registration.is_dead
+            && !event.causes.contains(Causes::UNMAPPED);
+        if is_harmless && self.watch(id, Repeat::Once).is_ok() {
+            return self.registrations[id].counts().kept.add();
+        }
         let registration = &mut self.registrations[id];
         let survives = |watch: &Watch| watch.survives(event);
         if !process::is_audited() && registration.holds_pages() && registration.recheck(survives) {
@@ -180,6 +191,9 @@ impl Ledger {
         if registration.is_observed {
             registration.note_report(event);
             self.holds.doubt_windows_on(id, &event.hint);
+            if matches!(registration.kind, Kind::Foreign { .. }) {
+                self.keys.doubt(id);
+            }
         }
         self.kill(id);
     }

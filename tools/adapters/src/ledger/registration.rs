@@ -30,8 +30,22 @@ pub(crate) enum Kind {
         access: u32,
         users: usize,
     },
-    /// None that we can see. It is recorded because it may turn out to be held.
+    /// None, though it is a stack's. It is recorded because it may turn out to be held.
     Plain,
+    /// Perhaps that of a runtime which has no adapter. Its key is checked as work is posted.
+    Foreign {
+        /// A fresh key may be put in the place of its own.
+        is_renewable: bool,
+        /// Its runtime is known to keep it open after its pages have gone.
+        may_linger: bool,
+    },
+}
+
+impl Kind {
+    /// Whether a cache will ask us to vouch for it, so that it must be watched before it is pinned.
+    pub(crate) fn is_cacheable(self) -> bool {
+        !matches!(self, Self::Plain | Self::Foreign { .. })
+    }
 }
 
 /// Whether a lookup that passes the gate can find a registration.
@@ -52,7 +66,12 @@ pub(crate) struct Pin {
     pub(crate) region: usize,
     /// The address of its `struct ibv_context`.
     pub(crate) device: usize,
+    /// The address of its `struct ibv_pd`.
+    pub(crate) domain: usize,
+    pub(crate) local_key: u32,
     pub(crate) remote_key: u32,
+    /// What work requests call its first byte.
+    pub(crate) address_for_keys: u64,
     pub(crate) is_writable: bool,
     /// It follows the process's pages, and holds none of them.
     pub(crate) is_on_demand: bool,
@@ -73,6 +92,12 @@ pub(super) struct Registration {
     pub(super) place: Place,
     pub(super) watch: Option<Watch>,
     pub(super) pin: Option<Pin>,
+    /// It was pinned without libibverbs, for as long as it is cached.
+    pub(super) has_unseen_pin: bool,
+    /// Every pin of it is on demand, so it cannot go stale.
+    pub(super) follows_pages: bool,
+    /// How many of its bytes other threads have pinned.
+    pub(super) pinned_in_chunks: usize,
     /// The thread that made it.
     pub(super) maker: usize,
     /// When it was last pinned, or found by a lookup that did not pass the gate.
@@ -112,13 +137,13 @@ impl Registration {
     }
 
     pub(super) fn holds_pages(&self) -> bool {
-        self.pin.is_some_and(|pin| !pin.is_on_demand)
+        self.pin.map_or(self.has_unseen_pin, |pin| !pin.is_on_demand)
     }
 
     /// One that cannot be sealed is never kept through a report, and only its unmapping is certain.
     pub(super) fn seal(&self) {
-        if let (Some(watch), Some(pin), true) = (&self.watch, self.pin, self.holds_pages()) {
-            let _ = watch.seal(pin.is_writable);
+        if let (Some(watch), true) = (&self.watch, self.holds_pages()) {
+            let _ = watch.seal(self.pin.is_none_or(|pin| pin.is_writable));
         }
     }
 

@@ -14,6 +14,9 @@ use super::{
 };
 use crate::process::memory::covers;
 
+/// The flags that are not rights: the optional ones, and `IBV_ACCESS_ON_DEMAND`.
+pub(crate) const MODES: u32 = Access::OPTIONAL.bits() | 1 << 6;
+
 /// What one protection domain may keep.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct Limits {
@@ -74,12 +77,12 @@ impl Shared {
 }
 
 impl Registration {
-    /// Its rights, if it is a live region of the domain's cache with these optional flags.
+    /// Its rights, if it is a live region of the domain's cache with these modes.
     fn rights_in(&self, wanted_domain: usize, wanted: u32) -> Option<u32> {
         let Kind::Shared { domain, access, .. } = self.kind else {
             return None;
         };
-        let is_alike = domain == wanted_domain && (access ^ wanted) & Access::OPTIONAL.bits() == 0;
+        let is_alike = domain == wanted_domain && (access ^ wanted) & MODES == 0;
         (is_alike && !self.is_dead && self.pin.is_some()).then_some(access)
     }
 }
@@ -99,15 +102,19 @@ impl Ledger {
         domain: usize,
         range: &Range<usize>,
         access: u32,
+        may_be_wider: bool,
     ) -> Option<usize> {
         self.take_in_events();
-        let id = self.by_range.maybe_covering(range).find(|id| {
+        let serves = |id: &Id| {
             let it = &self.registrations[*id];
-            let has_rights = it
-                .rights_in(domain, access)
-                .is_some_and(|it| it & access == access);
-            has_rights && covers(&it.range, range)
-        })?;
+            let rights = it.rights_in(domain, access);
+            rights.is_some_and(|it| it & access == access)
+                && (it.range == *range || may_be_wider && covers(&it.range, range))
+        };
+        let id = match may_be_wider {
+            true => self.by_range.maybe_covering(range).find(serves),
+            false => self.by_range.maybe_equal(range).find(serves),
+        }?;
         self.add_users(id, 1);
         if !self.check(id) {
             self.add_users(id, -1);
@@ -117,12 +124,12 @@ impl Ledger {
     }
 
     /// Drops what a new region of `pages` makes needless. Returns the rights to give that.
-    pub(crate) fn make_way(&mut self, domain: usize, pages: &Range<usize>, mut access: u32) -> u32 {
+    pub(crate) fn make_way(&mut self, domain: usize, pages: &Range<usize>, mut access: u32, may_be_wider: bool) -> u32 {
         for id in self.by_range.maybe_within(pages).collect::<Vec<_>>() {
             let old = &self.registrations[id];
             match old.rights_in(domain, access) {
                 Some(rights) if old.range == *pages => access |= rights,
-                Some(rights) if covers(pages, &old.range) && rights & access == rights => {}
+                Some(rights) if may_be_wider && covers(pages, &old.range) && rights & access == rights => {}
                 _ => continue,
             }
             self.kill(id);

@@ -11,6 +11,8 @@ pub(crate) enum Stack {
     Libfabric,
     OpenMpi,
     Ucx,
+    /// Any other user of libibverbs.
+    Verbs,
 }
 
 pub(crate) struct Count(AtomicU64);
@@ -54,10 +56,10 @@ static COUNTS: [[Counts; 2]; Stack::ALL.len()] = [const {
 pub(super) static COUNTS_HITS: AtomicBool = AtomicBool::new(false);
 
 impl Stack {
-    pub(crate) const ALL: [Self; 3] = [Self::Libfabric, Self::OpenMpi, Self::Ucx];
+    pub(crate) const ALL: [Self; 4] = [Self::Libfabric, Self::OpenMpi, Self::Ucx, Self::Verbs];
 
     pub(crate) fn name(self) -> &'static str {
-        [&LIBFABRIC, &OPEN_MPI, &UCX][self as usize].name
+        [LIBFABRIC.name, OPEN_MPI.name, UCX.name, "a verbs runtime"][self as usize]
     }
 
     #[inline(always)]

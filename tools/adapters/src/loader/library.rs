@@ -4,8 +4,10 @@
 
 use std::{
     env,
-    ffi::{CStr, CString, c_char, c_int, c_void},
+    ffi::{CStr, CString, OsStr, c_char, c_int, c_void},
     ops::Range,
+    os::unix::ffi::OsStrExt,
+    path::PathBuf,
     ptr::NonNull,
     slice,
 };
@@ -106,6 +108,13 @@ impl Library {
             .contains(&(file_name as fn(&CStr) -> &[u8] as usize))
     }
 
+    pub(crate) fn path(&self) -> PathBuf {
+        match self.path.is_empty() {
+            true => env::current_exe().unwrap_or_default(),
+            false => OsStr::from_bytes(self.path.to_bytes()).into(),
+        }
+    }
+
     pub(crate) fn file_name(&self) -> &[u8] {
         file_name(self.path)
     }
@@ -125,11 +134,7 @@ impl Library {
 
     /// The library's file, and the address that one of its own has in that file.
     pub(crate) fn locate(&self, address: usize) -> String {
-        let file = match self.path.is_empty() {
-            true => env::current_exe().unwrap_or_default().display().to_string(),
-            false => self.path.to_string_lossy().into_owned(),
-        };
-        format!("{file}+{:#x}", address - self.base)
+        format!("{}+{:#x}", self.path().display(), address - self.base)
     }
 
     /// Loads the library of this name that lies in the same folder, for good.

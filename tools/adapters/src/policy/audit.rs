@@ -109,9 +109,12 @@ fn fault(stack: Stack, finding: Finding, range: Range<usize>) -> Fault {
 
 /// Counts a hit on the registration that `find` gives, and reports it unless it is fine.
 pub(crate) fn judge(stack: Stack, range: Range<usize>, find: impl FnOnce(&Ledger) -> Option<Id>) {
-    let Some(finding) = ledger::with(|ledger| ledger.examine_hit(find(ledger)?, &range)) else {
-        return;
-    };
+    if let Some(finding) = ledger::with(|ledger| ledger.examine_hit(find(ledger)?, &range)) {
+        count(stack, range, finding);
+    }
+}
+
+pub(super) fn count(stack: Stack, range: Range<usize>, finding: Option<Finding>) {
     TOTALS[stack as usize].hits.add();
     if let Some(finding) = finding {
         report(fault(stack, finding, range));

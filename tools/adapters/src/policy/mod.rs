@@ -5,5 +5,6 @@
 pub(crate) mod audit;
 mod call_site;
 pub(crate) mod held;
+pub(crate) mod keys;
 pub(crate) mod protect;
 pub(crate) mod status;

@@ -61,7 +61,7 @@ pub(crate) fn sweep(stack: Stack, evict: impl Fn(&Dead) -> bool) {
     let mut evicted = None;
     while let Some(dead) = ledger::with(|ledger| {
         if let Some(id) = evicted {
-            ledger.set_place(id, Place::Outside);
+            ledger.note_evicted(id);
         }
         ledger.next_to_evict(stack)
     }) {

@@ -7,7 +7,7 @@ use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-use ummunotify_job::notices::Notice;
+use ummunotify_job::{notices::Notice, settings::KDREG2};
 
 use crate::{
     ledger::{Count, Stack},
@@ -22,9 +22,8 @@ struct Status {
     why_uncached: Reason,
     why_left_alone: Reason,
     why_beneath: Reason,
-    /// Pins that the cache at libibverbs has asked for.
-    misses: Count,
-    lookups: Count,
+    /// What became of the requests to the cache at libibverbs, by [`Outcome`].
+    outcomes: [Count; 3],
 }
 
 static STATUS: [Status; Stack::ALL.len()] = [const {
@@ -33,10 +32,23 @@ static STATUS: [Status; Stack::ALL.len()] = [const {
         why_uncached: Reason::new(),
         why_left_alone: Reason::new(),
         why_beneath: Reason::new(),
-        misses: Count::new(),
-        lookups: Count::new(),
+        outcomes: [const { Count::new() }; 3],
     }
 }; Stack::ALL.len()];
+
+static HAS_KDREG2: AtomicBool = AtomicBool::new(false);
+
+#[derive(Clone, Copy)]
+pub(crate) enum Outcome {
+    Hit,
+    Miss,
+    PassedThrough,
+}
+
+pub(crate) fn note_kdreg2() {
+    note_cache(Stack::Libfabric);
+    HAS_KDREG2.store(true, Relaxed);
+}
 
 fn of(stack: Stack) -> &'static Status {
     &STATUS[stack as usize]
@@ -91,13 +103,10 @@ fn shortfall(stack: Stack) -> Option<Notice> {
 }
 
 /// Counts a registration that the stack has asked the cache at libibverbs for.
-pub(crate) fn count_beneath(stack: Stack, reason: &str, is_hit: bool) {
+pub(crate) fn count_beneath(stack: Stack, reason: &str, outcome: Outcome) {
     let status = of(stack);
     status.why_beneath.set(reason);
-    status.lookups.add();
-    if !is_hit {
-        status.misses.add();
-    }
+    status.outcomes[outcome as usize].add();
 }
 
 /// For `--report`. A cache that nothing was registered in has protected nothing, and nor has one
@@ -116,13 +125,27 @@ pub(crate) fn summarise(stack: Stack, is_trusted: bool) -> Vec<Notice> {
             kept: counts.kept.get(),
         });
     }
-    if let Some(reason) = status.why_beneath.get() {
-        notices.push(Notice::Beneath {
+    if stack == Stack::Libfabric && HAS_KDREG2.load(Relaxed) {
+        notices.push(Notice::Delegated {
             stack: stack.name().into(),
-            reason: reason.into(),
-            hits: status.lookups.get().saturating_sub(status.misses.get()),
-            misses: status.misses.get(),
-            kept: stack.counts_beneath().kept.get(),
+            monitor: KDREG2.into(),
+        });
+    }
+    if let Some(reason) = status.why_beneath.get() {
+        let [hits, misses, uncached] = status.outcomes.each_ref().map(Count::get);
+        notices.push(match hits == 0 && uncached > misses {
+            true => Notice::Uncached {
+                stack: stack.name().into(),
+                reason: format!("{reason}, and {uncached} registrations could not be cached at libibverbs"),
+            },
+            false => Notice::Beneath {
+                stack: stack.name().into(),
+                reason: reason.into(),
+                hits,
+                misses,
+                kept: stack.counts_beneath().kept.get(),
+                uncached,
+            },
         });
     }
     notices

@@ -4,7 +4,12 @@
 
 pub(crate) mod libfabric;
 pub(crate) mod open_mpi;
+pub(crate) mod runtimes;
 pub(crate) mod ucx;
+
+use std::env;
+
+use ummunotify_job::settings::{CACHE_FOR, names_library};
 
 use crate::{ledger::Stack, loader::Library};
 
@@ -17,8 +22,8 @@ pub(crate) enum Route {
     Imported,
     /// The stack would have cached them and cannot, for this reason. They are cached beneath it.
     Beneath(&'static str),
-    /// They may end up in a cache that nothing of ours watches, for this reason.
-    Unprotected(&'static str),
+    /// They may end up in a cache that has no adapter, so their use is checked at libibverbs.
+    Watched,
 }
 
 /// Whose a protection domain is.
@@ -54,12 +59,28 @@ impl Owner {
         }
     }
 
-    pub(crate) fn stack(self) -> Option<Stack> {
+    pub(crate) fn stack(self) -> Stack {
         match self {
-            Self::Libfabric(_) => Some(Stack::Libfabric),
-            Self::OpenMpi => Some(Stack::OpenMpi),
-            Self::Ucx => Some(Stack::Ucx),
-            Self::Stranger(_) => None,
+            Self::Libfabric(_) => Stack::Libfabric,
+            Self::OpenMpi => Stack::OpenMpi,
+            Self::Ucx => Stack::Ucx,
+            Self::Stranger(_) => Stack::Verbs,
+        }
+    }
+
+    /// Whether `--cache-for` names it.
+    pub(crate) fn is_to_be_cached(self) -> bool {
+        let Ok(names) = env::var(CACHE_FOR) else {
+            return false;
+        };
+        let is_named = |file: &str| names_library(&names, file);
+        match self {
+            Self::Libfabric(_) => is_named("libfabric"),
+            Self::OpenMpi => false,
+            Self::Ucx => is_named("libucp") || is_named("ucx"),
+            Self::Stranger(address) => Library::containing(address).is_some_and(|library| {
+                is_named(&library.path().file_name().unwrap_or_default().to_string_lossy())
+            }),
         }
     }
 
@@ -69,7 +90,7 @@ impl Owner {
             Self::Libfabric(maker) => libfabric::route(maker),
             Self::OpenMpi => open_mpi::route(),
             Self::Ucx => ucx::route(),
-            Self::Stranger(_) => Route::Unprotected("registers memory, and has no adapter"),
+            Self::Stranger(library) => runtimes::route(library),
         }
     }
 }

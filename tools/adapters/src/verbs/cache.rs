@@ -3,10 +3,9 @@
 //! Our own cache, between a stack that has none and libibverbs.
 //!
 //! It gives several callers one of libibverbs' own regions. A key then outlives `ibv_dereg_mr`, so
-//! this is only for stacks that would have cached anyway.
+//! this is only for stacks that would have cached anyway, and for libraries that the user names.
 
 use std::{
-    env,
     ptr::null_mut,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
@@ -23,24 +22,19 @@ use super::{
     },
 };
 use crate::{
-    ledger::{self, Kind, Limits, Stack},
+    ledger::{self, Kind, Limits, MODES, Stack},
     loader::Library,
-    policy::{protect, status},
+    policy::{protect, status::{self, Outcome}},
     process::{
         memory::{is_host_memory, pages_of},
         table::Row,
     },
-    stacks::Owner,
+    stacks::{Owner, libfabric},
 };
 
 /// What the stack's own cache would keep at most, which for the others is no less than libfabric's.
 pub(super) fn limits(owner: Owner) -> Limits {
-    let setting = |name| {
-        let text = env::var(name)
-            .ok()
-            .filter(|_| matches!(owner, Owner::Libfabric(_)))?;
-        text.trim().parse().ok().filter(|limit| *limit != 0)
-    };
+    let is_libfabric = matches!(owner, Owner::Libfabric(_));
     let default_bytes = || {
         let info = sysinfo();
         // SAFETY: It only asks.
@@ -48,8 +42,13 @@ pub(super) fn limits(owner: Owner) -> Limits {
         (info.totalram as usize * info.mem_unit as usize / cpus as usize / 2).max(page_size())
     };
     Limits {
-        regions: setting("FI_MR_CACHE_MAX_COUNT").unwrap_or(1024),
-        bytes: setting("FI_MR_CACHE_MAX_SIZE").unwrap_or_else(default_bytes),
+        regions: match is_libfabric {
+            true => libfabric::most_entries(),
+            false => libfabric::DEFAULT_ENTRIES,
+        },
+        bytes: libfabric::limit("FI_MR_CACHE_MAX_SIZE")
+            .filter(|_| is_libfabric)
+            .unwrap_or_else(default_bytes),
     }
 }
 
@@ -108,31 +107,43 @@ fn prepare(known: &Known, driver: usize) -> Result<(), &'static str> {
 /// # Safety
 ///
 /// The request's domain is live.
-pub(super) unsafe fn share(
-    known: &Row<Known>,
-    stack: Stack,
-    reason: &str,
-    request: &Request,
-    may_share: bool,
-) -> Region {
-    let shareable = Access::all().difference(Access::WINDOW_BIND).bits() | Access::OPTIONAL.bits();
-    if !may_share || request.flags & !shareable != 0 || request.range.is_empty() {
+pub(super) unsafe fn share(known: &Row<Known>, reason: &str, request: &Request) -> Region {
+    let shareable = Access::all().difference(Access::WINDOW_BIND).bits() | MODES;
+    let (domain, range, stack) = (known.key(), &request.range, known.owner.stack());
+    let is_plain = request.flags & !shareable == 0 && request.address_for_keys == range.start as u64;
+    // An on-demand region that starts at 0 stands for all memory.
+    if !is_plain || range.is_empty() || range.start == 0 {
         return null_mut();
     }
-    let (domain, range) = (known.key(), &request.range);
-    let cached = ledger::with(|ledger| ledger.share(domain, range, request.flags));
-    status::count_beneath(stack, reason, cached.is_some());
-    match cached {
-        Some(region) => region as Region,
+    // Other callers read the address and the length back from their region.
+    let may_be_wider = stack == Stack::Libfabric;
+    let cached = ledger::with(|ledger| ledger.share(domain, range, request.flags, may_be_wider));
+    let (region, outcome) = match cached {
+        Some(region) => (region as Region, Outcome::Hit),
         // SAFETY: The caller vouches for the domain.
-        None => unsafe { add(known, stack, request) },
+        None => (unsafe { add(known, request, may_be_wider) }, Outcome::Miss),
+    };
+    if !region.is_null() {
+        status::count_beneath(stack, reason, outcome);
+    }
+    region
+}
+
+/// Counts a registration that has been made past the cache.
+pub(super) fn count_passed(stack: Stack, reason: &str, is_the_hosts: bool) {
+    status::count_beneath(stack, reason, Outcome::PassedThrough);
+    // libfabric goes on caching such memory with monitors of its own.
+    if !is_the_hosts && matches!(stack, Stack::Ucx | Stack::OpenMpi) {
+        let why = format_args!("{reason}, and a GPU's memory cannot be cached at libibverbs");
+        status::report_uncached(stack, why);
     }
 }
 
 /// # Safety
 ///
 /// The request's domain is live.
-unsafe fn add(known: &Row<Known>, stack: Stack, request: &Request) -> Region {
+unsafe fn add(known: &Row<Known>, request: &Request, may_be_wider: bool) -> Region {
+    let stack = known.owner.stack();
     // SAFETY: The caller vouches for it.
     let (domain, driver) = (known.key(), unsafe { request.driver() });
     let prepared = match known.is_inherited() {
@@ -143,14 +154,17 @@ unsafe fn add(known: &Row<Known>, stack: Stack, request: &Request) -> Region {
         status::report_uncached(stack, reason);
         return null_mut();
     }
-    let pages = pages_of(&request.range);
+    let pages = match may_be_wider {
+        true => pages_of(&request.range),
+        false => request.range.clone(),
+    };
     let access = ledger::with_new(|ledger| {
         ledger
             .monitor()
             .map(drop)
-            .map(|()| ledger.make_way(domain, &pages, request.flags))
+            .map(|()| ledger.make_way(domain, &pages, request.flags, may_be_wider))
     });
-    let (Some(real), true) = (REG_MR_IOVA2.for_caller(driver), is_host_memory(pages.start)) else {
+    let (Some(real), true) = (REG_MR_IOVA2.for_caller(driver), is_host_memory(pages_of(&pages).start)) else {
         return null_mut();
     };
     let flags = match access {
@@ -172,6 +186,7 @@ unsafe fn add(known: &Row<Known>, stack: Stack, request: &Request) -> Region {
     let whole = Request {
         domain: request.domain,
         range: pages.clone(),
+        address_for_keys: pages.start as u64,
         flags,
     };
     loop {

@@ -8,18 +8,18 @@ use std::{
 };
 
 use super::{
-    cache,
+    cache, substitutes,
     sys::{
-        ALLOC_PD, CLOSE_DEVICE, DEALLOC_PD, Device, Domain, driver_of, last_errno, missing,
+        ALLOC_PD, CLOSE_DEVICE, DEALLOC_PD, DRIVER_DEALLOC_PD, Device, Domain, driver_of, last_errno, missing,
         with_errno,
     },
 };
 use crate::{
     ledger::{self, Limits},
     loader,
-    policy::held,
-    process::table::{Row, Table},
-    stacks::{Owner, open_mpi},
+    policy::{held, status},
+    process::{self, table::{Row, Table}},
+    stacks::{Owner, Route, open_mpi},
 };
 
 pub(super) struct Known {
@@ -27,10 +27,22 @@ pub(super) struct Known {
     /// Of the cache at libibverbs.
     pub(super) limits: Limits,
     pub(super) has_cached: AtomicBool,
+    is_to_be_cached: bool,
     process: u32,
 }
 
 impl Known {
+    pub(super) fn route(&self) -> Route {
+        match self.owner.route() {
+            Route::Watched | Route::Announced
+                if self.is_to_be_cached && !status::has_cache(self.owner.stack()) =>
+            {
+                Route::Beneath("--cache-for names it")
+            }
+            route => route,
+        }
+    }
+
     pub(super) fn is_inherited(&self) -> bool {
         self.process != std::process::id()
     }
@@ -71,6 +83,7 @@ unsafe extern "C" fn ummunotify_ibv_alloc_pd(device: *const Device, caller: usiz
         owner,
         limits: cache::limits(owner),
         has_cached: AtomicBool::new(false),
+        is_to_be_cached: !process::is_audited() && owner.is_to_be_cached(),
         process: std::process::id(),
     };
     DOMAINS.insert(domain.addr(), device.addr(), known);
@@ -106,6 +119,17 @@ unsafe extern "C" fn ummunotify_ibv_dealloc_pd(domain: Domain) -> c_int {
     }
 }
 
+/// A library that finds libibverbs with `dlsym` reaches only this.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ummunotify_ibv_cmd_dealloc_pd(domain: Domain) -> c_int {
+    ledger::close_if_empty();
+    // SAFETY: This is our caller's argument, which is live.
+    unsafe {
+        let real = DRIVER_DEALLOC_PD.for_caller(driver_of((*domain).context));
+        real.map_or(libc::ENOSYS, |real| real(domain))
+    }
+}
+
 /// A device can be closed with its domains and regions still there.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ummunotify_ibv_close_device(device: *const Device) -> c_int {
@@ -115,6 +139,7 @@ unsafe extern "C" fn ummunotify_ibv_close_device(device: *const Device) -> c_int
         unsafe { known.release() };
     }
     held::reviewing(|ledger| ledger.note_closed(device.addr()));
+    substitutes::drop_spent();
     ledger::close_if_empty();
     // SAFETY: This is our caller's argument, which is open.
     unsafe {

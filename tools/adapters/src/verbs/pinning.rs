@@ -9,7 +9,7 @@ use ummunotify::Access;
 use super::sys::{Domain, IBV_ACCESS_ON_DEMAND, Region, driver_of, last_errno, with_errno};
 use crate::{
     ledger::{self, Awaiting, Id, Kind, Ledger, Pin, Stack},
-    policy::{audit, protect},
+    policy::{audit, keys, protect},
     process,
     stacks::libfabric,
 };
@@ -17,10 +17,16 @@ use crate::{
 pub(super) struct Request {
     pub(super) domain: Domain,
     pub(super) range: Range<usize>,
+    /// What work requests will call its first byte.
+    pub(super) address_for_keys: u64,
     pub(super) flags: c_uint,
 }
 
 impl Request {
+    pub(super) fn is_on_demand(&self) -> bool {
+        self.flags & IBV_ACCESS_ON_DEMAND != 0
+    }
+
     /// # Safety
     ///
     /// The domain is live.
@@ -36,30 +42,39 @@ pub(super) struct Pinning {
     awaiting: Awaiting,
     /// The record that was made for this pin alone.
     own: Option<(Stack, Id)>,
-    /// Whether a stack has told us of a registration that this is for.
-    pub(super) is_announced: bool,
 }
 
 thread_local! {
     /// Set during [`Pinning::run`].
     static CURRENT: Cell<*const Pinning> = const { Cell::new(null()) };
+    static IS_REGISTERING: Cell<bool> = const { Cell::new(false) };
 }
 
-/// `record` is the record that the pin is to have. A plain one is not made beside an announced one.
+/// One of libibverbs' functions for registering may call another, and so come back to us. This runs
+/// `register` only for the outermost.
+pub(super) fn exclusively(register: impl FnOnce() -> Region) -> Option<Region> {
+    if IS_REGISTERING.replace(true) {
+        return None;
+    }
+    let region = register();
+    IS_REGISTERING.set(false);
+    Some(region)
+}
+
+/// `record` is the record that the pin is to have. One that no cache asks about is not made beside
+/// one that a stack has announced.
 pub(super) fn begin(request: &Request, record: Option<(Stack, Kind)>) -> Pinning {
     if matches!(record, Some((_, Kind::Imported))) && !process::is_audited() {
         libfabric::import::sweep();
     }
     let mut watched = Ok(());
     let begin = |ledger: &mut Ledger| {
-        let awaiting = ledger.take_awaiting(&request.range);
         let mut pinning = Pinning {
-            is_announced: !awaiting.is_empty(),
-            awaiting,
+            awaiting: ledger.take_awaiting(&request.range, request.is_on_demand()),
             own: None,
         };
         if let Some((stack, kind)) =
-            record.filter(|it| it.1 != Kind::Plain || !pinning.is_announced)
+            record.filter(|it| it.1.is_cacheable() || pinning.awaiting.is_empty())
         {
             let id;
             (id, watched) = ledger.begin_pin(stack, kind, request.range.clone());
@@ -87,6 +102,11 @@ pub(super) fn before_the_driver_pins() {
 }
 
 impl Pinning {
+    /// Whether it has a record of its own for this stack.
+    pub(super) fn is_for(&self, stack: Stack) -> bool {
+        self.own.is_some_and(|own| own.0 == stack)
+    }
+
     /// # Safety
     ///
     /// The request's domain is live, and `pin` returns null or a region that has its keys.
@@ -105,19 +125,24 @@ impl Pinning {
                 return ledger.end(self.own?.1).map(Ok);
             }
             // SAFETY: The caller vouches for both.
-            let (device, remote_key) =
-                unsafe { ((*request.domain).context.addr(), (*region).rkey) };
+            let (device, local_key, remote_key) =
+                unsafe { ((*request.domain).context.addr(), (*region).lkey, (*region).rkey) };
             let pin = Pin {
                 region: region.addr(),
                 device,
+                domain: request.domain.addr(),
+                local_key,
                 remote_key,
+                address_for_keys: request.address_for_keys,
                 is_writable: Access::from_bits_retain(request.flags).is_writable(),
-                is_on_demand: request.flags & IBV_ACCESS_ON_DEMAND != 0,
+                is_on_demand: request.is_on_demand(),
             };
             Some(ledger.note_pin(&self.awaiting, pin))
         });
-        if let Some(Err(error)) = watched {
-            audit::admit(&error);
+        match watched {
+            Some(Err(error)) if process::is_audited() => audit::admit(&error),
+            Some(Err(error)) => keys::admit(&error),
+            _ => {}
         }
         with_errno(error, region)
     }

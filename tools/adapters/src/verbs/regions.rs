@@ -10,53 +10,82 @@ use std::{
     sync::atomic::Ordering::Relaxed,
 };
 
+use ummunotify_job::settings::Switch;
+
 use super::{
-    cache, coverage, domains,
+    cache,
+    domains::{self, Known},
     pinning::{self, Request},
+    posts, substitutes,
     sys::*,
 };
 use crate::{
     ledger::{self, Kind, Stack},
     policy::held,
-    stacks::{Route, libfabric},
+    process::memory::{is_host_memory, pages_of},
+    stacks::{Owner, Route, runtimes},
 };
 
-thread_local! {
-    /// One of libibverbs' functions for registering may call another, and so come back here.
-    static IS_REGISTERING: Cell<bool> = const { Cell::new(false) };
+/// The record of a pin that is not to be shared. We did not see an unknown domain made, as when its
+/// maker finds libibverbs with `dlsym`.
+fn record(known: Option<&Known>, route: Route, request: &Request) -> Option<(Stack, Kind)> {
+    let owner = known.map(|known| known.owner);
+    let stack = owner.map_or(Stack::Verbs, Owner::stack);
+    match route {
+        Route::Imported => Some((Stack::Libfabric, Kind::Imported)),
+        Route::Announced | Route::Beneath(_) if stack != Stack::Verbs => Some((stack, Kind::Plain)),
+        _ if request.is_on_demand() => None,
+        _ => {
+            let is_known = matches!(owner, Some(Owner::Stranger(library)) if runtimes::caches_by_address(library));
+            let kind = Kind::Foreign {
+                is_renewable: is_known || Switch::RenewKeys.is_on(),
+                may_linger: is_known,
+            };
+            Some((Stack::Verbs, kind))
+        }
+    }
 }
 
-/// `may_share` unless the request has more to it than a range and its rights.
+/// `may_share` unless the request has more to it than what is given here.
 ///
 /// # Safety
 ///
 /// The request's domain is live, and `real` returns null or a new region.
 unsafe fn register(request: Request, may_share: bool, real: impl Fn() -> Region) -> Region {
-    if IS_REGISTERING.replace(true) {
-        return real();
-    }
+    // SAFETY: The caller vouches for both.
+    pinning::exclusively(|| unsafe { share_or_pin(request, may_share, &real) }).unwrap_or_else(real)
+}
+
+/// # Safety
+///
+/// As for [`register`].
+unsafe fn share_or_pin(request: Request, may_share: bool, real: impl Fn() -> Region) -> Region {
     let known = domains::get(request.domain);
-    let route = known.map(|known| known.owner.route());
-    let stack = known.and_then(|known| known.owner.stack());
+    let route = known.map_or(Route::Watched, |known| known.route());
+    let beneath = match route {
+        Route::Beneath(reason) => known.zip(Some(reason)),
+        _ => None,
+    };
     let mut region = null_mut();
-    if let (Some(known), Some(Route::Beneath(reason)), Some(stack)) = (known, route, stack) {
+    if let Some((known, reason)) = beneath.filter(|_| may_share) {
         // SAFETY: The caller vouches for the domain.
-        region = unsafe { cache::share(known, stack, reason, &request, may_share) };
+        region = unsafe { cache::share(known, reason, &request) };
     }
     if region.is_null() {
-        let record = match (route, stack) {
-            (Some(Route::Imported), _) => Some((Stack::Libfabric, Kind::Imported)),
-            (None, _) if libfabric::is_serving() => Some((Stack::Libfabric, Kind::Imported)),
-            (_, stack) => stack.map(|stack| (stack, Kind::Plain)),
+        let pinning = pinning::begin(&request, record(known.map(|it| &**it), route, &request));
+        // SAFETY: The caller vouches for the domain, and so for its device, and for the region.
+        region = unsafe {
+            if pinning.is_for(Stack::Verbs) {
+                posts::observe((*request.domain).context);
+            }
+            pinning.run(&request, real)
         };
-        let pinning = pinning::begin(&request, record);
-        if let Some(known) = known {
-            coverage::check(known.owner, route, pinning.is_announced);
+        if let Some((known, reason)) = beneath.filter(|_| !region.is_null()) {
+            let start = pages_of(&request.range).start;
+            let is_the_hosts = start == 0 || request.range.is_empty() || is_host_memory(start);
+            cache::count_passed(known.owner.stack(), reason, is_the_hosts);
         }
-        // SAFETY: The caller vouches for the region.
-        region = unsafe { pinning.run(&request, real) };
     }
-    IS_REGISTERING.set(false);
     region
 }
 
@@ -75,12 +104,12 @@ macro_rules! stand_in {
             $($iova: u64,)?
             flags: c_uint,
         ) -> Region {
-            let request = Request { domain, range: range(start, length), flags };
+            let address_for_keys = [$($iova,)? start as u64][0];
+            let request = Request { domain, range: range(start, length), address_for_keys, flags };
             // SAFETY: These are our caller's arguments, and libibverbs returns null or a new region.
             unsafe {
                 $symbol.for_caller(request.driver()).map_or_else(missing, |real| {
-                    let may_share = [$($iova,)?].iter().all(|iova: &u64| *iova == start as u64);
-                    register(request, may_share, || real(domain, start, length, $($iova,)? flags))
+                    register(request, true, || real(domain, start, length, $($iova,)? flags))
                 })
             }
         }
@@ -104,11 +133,13 @@ unsafe extern "C" fn ummunotify_ibv_reg_mr_ex(
             0 => 0..0,
             _ => range((*attributes).addr, (*attributes).length),
         };
-        let may_share = mask == IBV_REG_MR_MASK_ADDR
-            || (mask == IBV_REG_MR_MASK_ADDR | IBV_REG_MR_MASK_IOVA
-                && (*attributes).iova == range.start as u64);
+        let may_share = mask & !IBV_REG_MR_MASK_IOVA == IBV_REG_MR_MASK_ADDR;
         let request = Request {
             domain,
+            address_for_keys: match mask & IBV_REG_MR_MASK_IOVA {
+                0 => range.start as u64,
+                _ => (*attributes).iova,
+            },
             range,
             flags: (*attributes).access,
         };
@@ -117,6 +148,29 @@ unsafe extern "C" fn ummunotify_ibv_reg_mr_ex(
             register(request, may_share, || real(domain, attributes))
         })
     }
+}
+
+/// Such memory has no address of the process's to watch, so it is only counted.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ummunotify_ibv_reg_dmabuf_mr(
+    domain: Domain,
+    offset: u64,
+    length: usize,
+    iova: u64,
+    file: c_int,
+    access: c_int,
+) -> Region {
+    // SAFETY: These are our caller's arguments, with a live domain.
+    let region = unsafe {
+        let real = REG_DMABUF_MR.for_caller(driver_of((*domain).context));
+        real.map_or_else(missing, |real| real(domain, offset, length, iova, file, access))
+    };
+    if let Some(known) = domains::get(domain).filter(|_| !region.is_null()) {
+        if let Route::Beneath(reason) = known.route() {
+            cache::count_passed(known.owner.stack(), reason, false);
+        }
+    }
+    region
 }
 
 /// Every driver pins through this, however its caller found libibverbs.
@@ -136,6 +190,7 @@ unsafe extern "C" fn ummunotify_ibv_cmd_reg_mr(
     let request = Request {
         domain,
         range: range(start, length),
+        address_for_keys: iova,
         flags,
     };
     // SAFETY: These are our caller's arguments. A success has filled in the region's keys.
@@ -179,6 +234,7 @@ unsafe fn may_be_shared(region: Region) -> bool {
 fn note_unpin(region: Region) {
     if ledger::exists() {
         held::reviewing(|ledger| ledger.note_unpin(region.addr()));
+        substitutes::drop_spent();
     }
 }
 

@@ -12,6 +12,46 @@ pub(crate) struct Device {
     unread: [usize; 12],
     /// `ops.poll_cq`, which is a function of the device's driver.
     pub(crate) poll_cq: usize,
+    between: [usize; 8],
+    pub(crate) post_srq_recv: usize,
+    further: [usize; 4],
+    pub(crate) post_send: usize,
+    pub(crate) post_recv: usize,
+}
+
+/// The start of `struct ibv_qp`, and of `struct ibv_srq`.
+#[repr(C)]
+pub(crate) struct Queue {
+    pub(crate) context: *const Device,
+}
+
+/// `struct ibv_sge`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub(crate) struct Piece {
+    pub(crate) addr: u64,
+    pub(crate) length: u32,
+    pub(crate) lkey: u32,
+}
+
+/// `struct ibv_recv_wr`.
+#[repr(C)]
+pub(crate) struct ReceiveWork {
+    wr_id: u64,
+    pub(crate) next: *mut ReceiveWork,
+    pub(crate) sg_list: *mut Piece,
+    pub(crate) num_sge: c_int,
+}
+
+/// The start of `struct ibv_send_wr`.
+#[repr(C)]
+pub(crate) struct SendWork {
+    wr_id: u64,
+    pub(crate) next: *mut SendWork,
+    pub(crate) sg_list: *mut Piece,
+    pub(crate) num_sge: c_int,
+    opcode: c_int,
+    pub(crate) send_flags: c_uint,
 }
 
 /// The start of `struct ibv_pd`.
@@ -43,6 +83,7 @@ pub(crate) struct RegionAttributes {
     pub(crate) addr: usize,
 }
 
+pub(crate) const IBV_SEND_INLINE: c_uint = 1 << 3;
 pub(crate) const IBV_FORK_ENABLED: c_int = 1;
 pub(crate) const IBV_ACCESS_ON_DEMAND: c_uint = 1 << 6;
 pub(crate) const IBV_REG_MR_MASK_IOVA: u64 = 1 << 0;
@@ -62,6 +103,9 @@ symbols! { unsafe {
     pub(super) REG_MR_IOVA2: unsafe extern "C" fn(Domain, usize, usize, u64, c_uint) -> Region =
         c"ibv_reg_mr_iova2";
     pub(super) REG_MR_EX: unsafe extern "C" fn(Domain, *mut RegionAttributes) -> Region = c"ibv_reg_mr_ex";
+    pub(super) REG_DMABUF_MR: unsafe extern "C" fn(Domain, u64, usize, u64, c_int, c_int) -> Region =
+        c"ibv_reg_dmabuf_mr";
+    pub(super) DRIVER_DEALLOC_PD: unsafe extern "C" fn(Domain) -> c_int = c"ibv_cmd_dealloc_pd";
     pub(super) REREG_MR: unsafe extern "C" fn(Region, c_int, Domain, usize, usize, c_int) -> c_int =
         c"ibv_rereg_mr";
     pub(super) DEREG_MR: unsafe extern "C" fn(Region) -> c_int = c"ibv_dereg_mr";

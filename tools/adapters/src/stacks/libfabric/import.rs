@@ -6,10 +6,13 @@
 //! go around that. Otherwise they go around one of ours that does nothing.
 //!
 //! libfabric subscribes to a range after it has pinned it, which leaves a window. So the watch is
-//! made at libibverbs, and `subscribe`, which follows on the same thread, only confirms it.
+//! made at libibverbs, and `subscribe`, which follows on the same thread, only confirms it. Where a
+//! provider pins in another way, the watch is made in `subscribe`. Only a buffer that changes while
+//! it is being registered can then fall in that window.
 
 use std::{
     ffi::{c_int, c_void},
+    ops::Range,
     ptr::{null, null_mut},
     sync::atomic::Ordering::Relaxed,
 };
@@ -173,6 +176,12 @@ unsafe extern "C" fn stop(monitor: *mut fid_mem_monitor) {
     if let Some(instance) = Instance::with_monitor(monitor) {
         instance.is_started.store(false, Relaxed);
     }
+    if !Instance::all().any(|it| it.is_started.load(Relaxed)) {
+        ledger::with(|ledger| {
+            ledger.end_unseen();
+            Some(())
+        });
+    }
     ledger::close_if_empty();
     // SAFETY: This is our caller's argument.
     unsafe {
@@ -194,6 +203,31 @@ pub(crate) fn sweep() {
     }
 }
 
+fn admit_unseen(instance: &Instance, range: &Range<usize>) -> bool {
+    /// Room for libfabric's entries, in each of a few domains.
+    const CACHES: usize = 4;
+    let is_trusted = instance.is_trusted.load(Relaxed);
+    if !is_trusted && !self_test::is_running() {
+        if instance.hides_pins.load(Relaxed) {
+            let reason = "its version is unknown, and did not pass the self-test";
+            status::report_uncached(Stack::Libfabric, reason);
+        }
+        return false;
+    }
+    if !instance.hides_pins.load(Relaxed) {
+        if is_trusted {
+            let reason = "its provider is unknown, and does not pin through libibverbs";
+            status::report_uncached(Stack::Libfabric, reason);
+        }
+        return false;
+    }
+    let most = super::most_entries().saturating_mul(CACHES);
+    let watched = ledger::with_new(|ledger| ledger.admit_unseen(range, most));
+    let is_watched = matches!(watched, Some(Ok(())));
+    protect::admit(Stack::Libfabric, watched.unwrap_or(Ok(())));
+    is_watched
+}
+
 /// A failure makes libfabric use the registration once.
 unsafe extern "C" fn subscribe(
     monitor: *mut fid_mem_monitor,
@@ -205,17 +239,9 @@ unsafe extern "C" fn subscribe(
         (trial.instance, trial.subscriptions) = (instance, trial.subscriptions + 1)
     });
     let range = start.addr()..start.addr().saturating_add(length);
-    let is_admitted = ledger::with(|ledger| ledger.admit_imported(&range));
-    if is_admitted.is_none()
-        && length != 0
-        && instance.is_some_and(|it| it.is_trusted.load(Relaxed))
-    {
-        status::report_uncached(
-            Stack::Libfabric,
-            "the provider does not pin through libibverbs",
-        );
-    }
-    if is_admitted != Some(true) {
+    let is_admitted = ledger::with(|ledger| ledger.admit_imported(&range))
+        .unwrap_or_else(|| length != 0 && instance.is_some_and(|it| admit_unseen(it, &range)));
+    if !is_admitted {
         return -libc::ENOSYS;
     }
     // SAFETY: These are our caller's arguments.

@@ -25,6 +25,8 @@ use crate::{
 static INSTANCES: Table<Instance> = Table::new();
 
 pub(super) struct Instance {
+    /// Where the library starts.
+    pub(super) start: usize,
     /// The object that `fi_open` last gave for importing a monitor.
     pub(super) importer: AtomicUsize,
     /// The monitor that it has imported through us, if any.
@@ -36,6 +38,8 @@ pub(super) struct Instance {
     pub(super) is_started: AtomicBool,
     /// Whether it is known to check with the monitor at every hit.
     pub(super) is_trusted: AtomicBool,
+    /// Whether it has a provider that pins without libibverbs.
+    pub(super) hides_pins: AtomicBool,
     /// Whether the rank has said that it keeps its own monitor.
     pub(super) is_left_alone: AtomicBool,
 }
@@ -55,6 +59,8 @@ impl Instance {
             // SAFETY: That is the symbol that it reads, of a library that stays loaded.
             let series = address.and_then(|address| unsafe { (LIBFABRIC.read_version)(address) });
             let instance = Self {
+                start,
+                hides_pins: AtomicBool::new(false),
                 importer: AtomicUsize::new(0),
                 monitor: AtomicPtr::new(null_mut()),
                 // SAFETY: It is a number and some pointers.

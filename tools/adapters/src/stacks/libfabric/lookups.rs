@@ -15,7 +15,7 @@ use std::{
 use super::{
     import,
     instance::Instance,
-    self_test,
+    kdreg2, polling, self_test,
     sys::{
         fi_info, fi_mr_attr, fi_ops_fabric, fi_ops_mr, fid, fid_domain, fid_fabric, fid_mr, iovec,
     },
@@ -60,7 +60,13 @@ unsafe extern "C" fn open_domain(
     unsafe {
         let real = original((*fabric).ops).domain;
         let result = real.map_or(MISSING, |real| real(fabric, info, domain, context));
+        if result == 0 && kdreg2::is_chosen() && Instance::all().any(|it| it.is_left_alone.load(Relaxed)) {
+            kdreg2::confirm();
+        }
         if result == 0 {
+            if Instance::all().any(|it| it.hides_pins.load(Relaxed)) {
+                polling::observe(*domain);
+            }
             if Instance::all().any(is_untried) {
                 self_test::run(*domain);
             }

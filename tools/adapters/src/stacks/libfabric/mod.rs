@@ -4,7 +4,9 @@
 
 pub(crate) mod import;
 mod instance;
+pub(crate) mod kdreg2;
 mod lookups;
+pub(crate) mod polling;
 pub(crate) mod self_test;
 #[rustfmt::skip]
 pub(crate) mod sys;
@@ -19,7 +21,7 @@ use std::{
 use rustix::fs::{Dir, Mode, OFlags};
 use ummunotify_job::{
     notices::Notice,
-    settings::{LIBFABRIC_MONITOR, libfabric_has_kdreg2},
+    settings::LIBFABRIC_MONITOR,
     stacks::{LIBFABRIC, is_separate_verbs_provider},
 };
 
@@ -27,7 +29,7 @@ use self::{
     instance::Instance,
     sys::{fid, fid_fabric},
 };
-use super::Route;
+use super::{Route, runtimes};
 use crate::{
     ledger::Stack,
     loader::{Library, symbols},
@@ -35,9 +37,11 @@ use crate::{
     process::{self, voice},
 };
 
-/// The providers that have a cache, and that pin through libibverbs or do not.
-const SERVED_PROVIDERS: [&str; 2] = ["verbs", "efa"];
-const OTHER_CACHING_PROVIDERS: [&str; 2] = ["cxi", "opx"];
+/// The providers whose caches ask the monitor at each hit, and that pin through libibverbs or do not.
+const VERBS_PROVIDERS: [&str; 2] = ["verbs", "efa"];
+const OTHER_PROVIDERS: [&str; 2] = ["cxi", "lnx"];
+/// Its cache for zero-copy receives subscribes to a monitor, and never asks it.
+const OPX: &str = "opx";
 
 /// The start of `struct fi_fabric_attr`.
 #[repr(C)]
@@ -69,7 +73,19 @@ fn own_monitor() -> Option<String> {
 }
 
 fn own_monitor_is_off() -> bool {
-    own_monitor().as_deref() == Some("disabled")
+    own_monitor().as_deref() == Some("disabled") && !kdreg2::is_chosen()
+}
+
+/// A limit of libfabric's cache, if the user has set one.
+pub(crate) fn limit(variable: &str) -> Option<usize> {
+    let limit = env::var(variable).ok()?.trim().parse().ok();
+    limit.filter(|limit| *limit != 0)
+}
+
+pub(crate) const DEFAULT_ENTRIES: usize = 1024;
+
+pub(crate) fn most_entries() -> usize {
+    limit("FI_MR_CACHE_MAX_COUNT").unwrap_or(DEFAULT_ENTRIES)
 }
 
 /// The part of libfabric that has made a protection domain.
@@ -104,8 +120,9 @@ pub(super) fn route(maker: Maker) -> Route {
     };
     match instance {
         Some(it) if it.is_left_alone.load(Relaxed) => Route::Announced,
+        // Its provider does not use its cache.
         Some(it) if it.has_imported() && !it.is_started.load(Relaxed) => {
-            Route::Unprotected("libfabric's provider does not use libfabric's cache")
+            runtimes::route(it.start)
         }
         Some(it) if it.has_imported() => {
             match it.is_trusted.load(Relaxed) || self_test::is_running() {
@@ -113,6 +130,7 @@ pub(super) fn route(maker: Maker) -> Route {
                 false => Route::Beneath("its version is unknown, and did not pass the self-test"),
             }
         }
+        _ if kdreg2::is_chosen() => Route::Announced,
         _ if !own_monitor_is_off() => {
             status::report_left_alone(Stack::Libfabric, "ours cannot be imported");
             Route::Announced
@@ -122,11 +140,6 @@ pub(super) fn route(maker: Maker) -> Route {
         }
         _ => Route::Beneath("it did not import our monitor"),
     }
-}
-
-/// Whether a pin in a domain that we did not see made may be for a cache that we serve.
-pub(crate) fn is_serving() -> bool {
-    Instance::all().any(|it| it.is_started.load(Relaxed) && it.is_trusted.load(Relaxed))
 }
 
 /// The watches of a self-test that failed have protected nothing.
@@ -145,8 +158,7 @@ pub(crate) fn will_have_a_monitor(library: &Library) -> bool {
 
 /// Why every provider is to keep libfabric's own monitor, if it is.
 fn why_leave_alone() -> Option<String> {
-    let may_keep_its_own =
-        process::falls_back_to_hooks() || libfabric_has_kdreg2(own_monitor().as_deref());
+    let may_keep_its_own = process::falls_back_to_hooks() || kdreg2::is_chosen();
     may_keep_its_own
         .then(|| protect::try_device().err())
         .flatten()
@@ -180,17 +192,21 @@ unsafe extern "C" fn ummunotify_fi_fabric(
     }
 }
 
-/// Returns whether the provider's cache will use our monitor. `providers` is as in `verbs;ofi_rxm`.
+/// Returns whether to observe the fabric's domains. `providers` is as in `verbs;ofi_rxm`.
 fn take_charge(instance: &'static Instance, providers: &str, caller: usize) -> bool {
     let is_among = |names: &[&str]| providers.split(';').any(|name| names.contains(&name));
-    let is_served = is_among(&SERVED_PROVIDERS);
-    // A monitor that works, as kdreg2 does for cxi, gives way only to one that can replace it.
+    let hides_pins = is_among(&OTHER_PROVIDERS);
+    let is_served = hides_pins || is_among(&VERBS_PROVIDERS);
+    // A monitor that works gives way only to one that can replace it.
     if !own_monitor_is_off() && !instance.has_imported() {
         let why = match is_served {
             true => why_leave_alone(),
-            false => is_among(&OTHER_CACHING_PROVIDERS)
-                .then(|| "the provider does not pin through libibverbs".into()),
+            false => is_among(&[OPX]).then(|| "opx does not ask a monitor at a hit".into()),
         };
+        if is_served && kdreg2::is_chosen() && (hides_pins || why.is_some()) {
+            instance.is_left_alone.store(true, Relaxed);
+            return true;
+        }
         if let Some(why) = &why {
             instance.is_left_alone.store(true, Relaxed);
             status::report_left_alone(Stack::Libfabric, why);
@@ -199,10 +215,17 @@ fn take_charge(instance: &'static Instance, providers: &str, caller: usize) -> b
             return false;
         }
     }
+    if is_among(&[OPX]) {
+        status::report_uncached(
+            Stack::Libfabric,
+            "opx does not ask a monitor at a hit, so its zero-copy receive is off",
+        );
+    }
+    instance.hides_pins.fetch_or(hides_pins, Relaxed);
     if let Some(open) = OPEN.for_caller(caller).filter(|_| !instance.has_imported()) {
         instance.took_ours.get_or_init(|| {
             let took_it = import::offer(instance, open);
-            if let Some(other) = own_monitor().filter(|_| took_it && !own_monitor_is_off()) {
+            if let Some(other) = own_monitor().filter(|it| took_it && it != "disabled") {
                 voice::say(|| Notice::Overriding {
                     setting: format!("{LIBFABRIC_MONITOR}={other}"),
                 });

@@ -10,7 +10,7 @@ use std::{
 use crate::process::table::Table;
 
 /// Room for a [`Wrapped`] of any table.
-type Words = [usize; 16];
+type Words = [usize; 32];
 
 /// libfabric takes its tables as mutable.
 struct Stored(UnsafeCell<Words>);
@@ -57,7 +57,7 @@ pub(super) unsafe fn wrap<T: Copy>(table: &mut *mut T, change: impl FnOnce(T) ->
                 table: change(original),
                 original,
             },
-            [0; 16],
+            [0; 32],
         ))
     };
     // SAFETY: Nothing writes to a copy.

@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: BSD-2-Clause
+
+//! Registrations of ours, whose local keys are posted in the place of stale ones.
+
+use ummunotify::Access;
+
+use super::{
+    pinning::{self, Request},
+    sys::{DEREG_MR, REG_MR, Region, driver_of},
+};
+use crate::{
+    ledger::{self, Kind, Stack, Use},
+    process::memory::pages_of,
+};
+
+/// A key for the pages that the work's range has now.
+pub(super) fn key_for(work: &Use) -> Option<u32> {
+    let pages = pages_of(&work.range);
+    let known = ledger::with(|ledger| ledger.find_substitute(work.id, &pages));
+    drop_spent();
+    if known.is_some() {
+        return known;
+    }
+    let request = Request {
+        domain: work.pin.domain as _,
+        address_for_keys: pages.start as u64,
+        range: pages.clone(),
+        flags: u32::from(work.pin.is_writable) * Access::LOCAL_WRITE.bits(),
+    };
+    let kind = Kind::Foreign {
+        is_renewable: false,
+        may_linger: true,
+    };
+    // SAFETY: The work has a region of that domain, which so stays live. The kernel checks the
+    // addresses, and libibverbs returns null or a new region.
+    let (region, key) = unsafe {
+        let real = REG_MR.for_caller(request.driver())?;
+        let region = pinning::exclusively(|| {
+            pinning::begin(&request, Some((Stack::Verbs, kind))).run(&request, || {
+                real(request.domain, pages.start, pages.len(), request.flags)
+            })
+        })?;
+        (region.addr(), region.as_ref()?.lkey)
+    };
+    ledger::with_new(|ledger| ledger.add_substitute(work.id, &pages, region));
+    Some(key)
+}
+
+pub(super) fn drop_spent() {
+    while let Some(region) = ledger::with(|ledger| ledger.take_spent_substitute()) {
+        let region = region as Region;
+        // SAFETY: `key_for` made the region, and the ledger has just given it up.
+        unsafe {
+            if let Some(real) = DEREG_MR.for_caller(driver_of((*region).context)) {
+                real(region);
+            }
+        }
+    }
+}
