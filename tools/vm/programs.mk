@@ -51,7 +51,7 @@ $(library): $(rust_common) $(wildcard tools/libummunotify/install/* include/*.h 
 	$(install_userspace) library
 	touch $@
 
-$(out)/command.stamp: $(rust_common) tools/demo/heap-trim.c $(shell find tools/adapters -type f) \
+$(out)/command.stamp: $(rust_common) $(wildcard tools/demo/*.c) $(shell find tools/adapters -type f) \
 		$(shell find tools/cli tools/job -name '*.rs' -o -name '*.toml')
 	$(install_userspace) command
 	touch $@

@@ -18,6 +18,7 @@ use crate::{
     stacks::{
         libfabric::{
             FabricAttributes,
+            polling::{self, DomainOperations, QueueOperations},
             self_test::FI_SEND,
             sys::{FI_CLASS_MEM_MONITOR, fi_ops_mem_monitor, fi_ops_mem_notify, fid_mem_monitor},
         },
@@ -153,6 +154,9 @@ fn libibverbs() {
 #[test]
 fn libfabric() {
     let assertions = [
+        same_fields!(DomainOperations, "struct fi_ops_domain", cq_open),
+        same_fields!(QueueOperations, "struct fi_ops_cq", read, readfrom),
+        same_layout!(polling::Queue, "struct fid_cq", ops),
         same_fields!(
             FabricAttributes,
             "struct fi_fabric_attr",

@@ -37,6 +37,13 @@ pub struct Protection {
     /// Print, as each rank ends, which adapter was active and what it did
     #[arg(long)]
     report: bool,
+    /// Give any library that posts work with a stale key a fresh one, as GASNet gets by default
+    #[arg(long)]
+    renew_keys: bool,
+    /// Cache at libibverbs for these libraries, which have no cache; a key then stays usable after
+    /// it is deregistered
+    #[arg(long, value_name = "LIBRARY", value_delimiter = ',', value_parser = library_name)]
+    cache_for: Vec<String>,
     /// What becomes of a stack that cannot be served
     #[arg(long, value_enum, default_value = "uncached")]
     fallback: Fallback,
@@ -93,6 +100,8 @@ impl Protection {
             },
             strict: self.strict,
             report: self.report,
+            renew_keys: self.renew_keys,
+            cache_for: self.cache_for.iter().cloned().collect(),
             json,
             stderr: reach.log.is_none() && (audit || json || self.report),
             log: reach.log,
@@ -235,7 +244,8 @@ one. Ranks on one node seldom use the network card, so give it a launcher that s
 
 Examples:
   ummunotify check --json
-  ummunotify check --job -- srun -N 2")]
+  ummunotify check --job -- srun -N 2
+  ummunotify check --job --thorough -- srun -N 2")]
     Check {
         /// Print JSON
         #[arg(long)]
@@ -243,6 +253,10 @@ Examples:
         /// Also run an MPI job, alone and protected, and say whether it delivers wrong data
         #[arg(long)]
         job: bool,
+        /// Try each way of replacing pages, count registrations and time messages, and print only
+        /// that, in a form that can be published
+        #[arg(long, requires = "job")]
+        thorough: bool,
         /// Give up on the stacks' tools, or on a job, after so long [default: 60 and 300]
         #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..))]
         timeout: Option<u32>,

@@ -103,9 +103,10 @@ fn act(action: Action) -> ExitCode {
         Action::Check {
             json,
             job,
+            thorough,
             timeout,
             launcher,
-        } => printing(|| check::check(json, job.then_some(launcher), timeout)),
+        } => printing(|| check::check(json, job.then_some(launcher), thorough, timeout)),
         Action::Stat {
             pid,
             watch,

@@ -28,7 +28,7 @@ static void *own_dontfork_range(void)
 	return own;
 }
 
-/* libibverbs calls this before each pin. */
+/* libibverbs calls this before each pin that is not on demand. */
 int ibv_dontfork_range(void *start, size_t length)
 {
 	__typeof__(ibv_dontfork_range) *own = own_dontfork_range();

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * A stack with no cache. It is built under the name of a provider of libfabric's, and so is cached
- * at libibverbs. EXTENDED needs a newer libibverbs than Debian 13's.
+ * at libibverbs. EXTENDED needs a newer libibverbs than Debian 13's. $ACCESS_FLAGS is a number
+ * that is added to the flags of each registration.
  */
 #include <infiniband/verbs.h>
 #include <stdio.h>
@@ -31,7 +32,8 @@ static void *hold(void *domain, char *start, size_t size)
 	struct ibv_mr *region = ibv_reg_mr_ex(domain, &(struct ibv_mr_init_attr){
 		.comp_mask = IBV_REG_MR_MASK_ADDR, .addr = start, .length = size });
 #else
-	struct ibv_mr *region = ibv_reg_mr(domain, start, size, IBV_ACCESS_LOCAL_WRITE);
+	int flags = IBV_ACCESS_LOCAL_WRITE | atoi(getenv("ACCESS_FLAGS") ?: "0");
+	struct ibv_mr *region = ibv_reg_mr(domain, start, size, flags);
 #endif
 
 	must(region && region->pd == domain && (char *)region->addr <= start);

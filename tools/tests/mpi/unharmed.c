@@ -2,6 +2,7 @@
 /* unharmed SCENARIO PLUGIN: does what a program can do with a stack alone, and fails if it cannot. */
 #include <dirent.h>
 #include <linux/filter.h>
+#include <linux/mempolicy.h>
 #include <linux/seccomp.h>
 #include <linux/ummunotify.h>
 #include <pthread.h>
@@ -10,7 +11,7 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-#include "../lib/replace.h"
+#include "needless.h"
 #include "pins.h"
 #include "plugin.h"
 
@@ -149,6 +150,34 @@ static void keep_neighbours(void)
 	printf("%d buffers were pinned %ld times\n", count, pins.total);
 }
 
+static void count_pins_through(char *buffer, void (*report)(char *buffer, size_t size))
+{
+	pins.covering = buffer;
+	for (int round = 0; round < 6; round++) {
+		use(buffer, SIZE);
+		report(buffer, SIZE);
+	}
+	printf("pinned %ld times\n", pins.count);
+}
+
+static void keep_through_needless_reports(void)
+{
+	count_pins_through(needless_reports->allocate(SIZE), needless_reports->report);
+}
+
+static void move_to_the_other_node(char *buffer, size_t size)
+{
+	static unsigned long nodes = 1;
+
+	nodes ^= 3;
+	must(!syscall(SYS_mbind, buffer, size, MPOL_BIND, &nodes, 3, MPOL_MF_MOVE));
+}
+
+static void keep_through_migration(void)
+{
+	count_pins_through(allocate(SIZE), move_to_the_other_node);
+}
+
 static const struct {
 	const char *name;
 	void (*run)(void);
@@ -160,6 +189,8 @@ static const struct {
 	{ "locked-memory", pin_one_at_a_time },
 	{ "prefixes", use_many_prefixes },
 	{ "neighbours", keep_neighbours },
+	{ "needless", keep_through_needless_reports },
+	{ "migration", keep_through_migration },
 };
 
 int main(int argc, char **argv)

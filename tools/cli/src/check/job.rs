@@ -20,7 +20,10 @@ use crate::{
     settings::{Adapters, Environment, Plan, applied, withdrawn},
 };
 
-const SOURCE: &str = include_str!("../../../demo/heap-trim.c");
+/// A file's path and its text.
+pub(super) type Source = (&'static str, &'static str);
+
+const SOURCE: Source = ("heap-trim.c", include_str!("../../../demo/heap-trim.c"));
 const RESULT: &str = " transfers delivered wrong data";
 const DEFAULT_LAUNCHER: [&str; 3] = ["mpirun", "-n", "2"];
 
@@ -92,16 +95,24 @@ impl Job {
         Ok(finished.output)
     }
 
-    fn compile(&self, folder: &Path) -> Result<PathBuf> {
-        let (source, program) = (folder.join("heap-trim.c"), folder.join("heap-trim"));
-        fs::write(&source, SOURCE).with_context(|| format!("cannot write {source:?}"))?;
+    fn compile(&self, folder: &Path, sources: &[Source], options: &[&str]) -> Result<PathBuf> {
         let mut compiler = Command::new(env::var_os("MPICC").unwrap_or_else(|| "mpicc".into()));
-        self.output_of(compiler.arg(source).arg("-o").arg(&program))
+        for (name, text) in sources {
+            let path = folder.join(name);
+            fs::create_dir_all(path.parent().unwrap_or(folder))
+                .and_then(|()| fs::write(&path, text))
+                .with_context(|| format!("cannot write {path:?}"))?;
+            if name.ends_with(".c") {
+                compiler.arg(path);
+            }
+        }
+        let program = folder.join("job");
+        self.output_of(compiler.args(options).arg("-o").arg(&program))
             .context("cannot build the job; load your MPI's module, or set MPICC")?;
         Ok(program)
     }
 
-    fn run(&self, program: &Path, environment: &Environment) -> Result<Outcome> {
+    fn run(&self, program: &Path, environment: &Environment) -> Result<String> {
         let default = DEFAULT_LAUNCHER.map(OsString::from);
         let words = if self.launcher.is_empty() {
             &default[..]
@@ -110,13 +121,13 @@ impl Job {
         };
         let mut launcher = Command::new(&words[0]);
         environment.give_to(launcher.args(&words[1..]).arg(program));
-        Outcome::read(&self.output_of(&mut launcher)?).context("the job printed no result")
+        self.output_of(&mut launcher)
     }
 
     /// Alone and protected, whatever the site's default is.
-    fn run_both_ways(&self) -> Result<[Result<Outcome>; 2]> {
+    pub(super) fn run_both_ways(&self, sources: &[Source], options: &[&str]) -> Result<[Result<String>; 2]> {
         let workshop = Workshop::make()?;
-        let program = self.compile(&workshop.0)?;
+        let program = self.compile(&workshop.0, sources, options)?;
         let present = Environment::present();
         let protected = || {
             let plan = Plan {
@@ -138,8 +149,9 @@ impl Job {
     }
 
     pub(super) fn findings(&self) -> Vec<(&'static str, Finding)> {
-        let [alone, protected] = match self.run_both_ways() {
-            Ok(outcomes) => outcomes,
+        let read = |output: Result<String>| Outcome::read(&output?).context("the job printed no result");
+        let [alone, protected] = match self.run_both_ways(&[SOURCE], &[]) {
+            Ok(outputs) => outputs.map(read),
             Err(error) => return vec![("job alone", Err(error).into())],
         };
         let was_cached = protected.as_ref().is_ok_and(|it| it.protected_ranks > 0);

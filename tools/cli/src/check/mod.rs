@@ -8,6 +8,7 @@ mod job;
 mod node;
 mod rdma;
 mod stacks;
+mod thorough;
 
 use std::{
     ffi::OsString,
@@ -31,6 +32,7 @@ const FOR_A_JOB: u32 = 300;
 pub fn check(
     json: bool,
     launcher: Option<Vec<OsString>>,
+    is_thorough: bool,
     timeout: Option<u32>,
 ) -> Result<ExitCode> {
     let limit = |usual| Duration::from_secs(timeout.unwrap_or(usual).into());
@@ -38,6 +40,9 @@ pub fn check(
         launcher,
         limit: limit(FOR_A_JOB),
     });
+    if let Some(job) = job.as_ref().filter(|_| is_thorough) {
+        return thorough::check(job, json);
+    }
     let mut output = io::stdout().lock();
     let adapters = Adapters::find(&Environment::present());
     let mut findings = vec![

@@ -11,7 +11,7 @@ mod launchers;
 mod plan;
 
 use anyhow::Result;
-use ummunotify_job::settings::{CATCHES, Catch, LIBFABRIC_MONITOR, Switch, libfabric_has_kdreg2};
+use ummunotify_job::settings::{CATCHES, Catch, KDREG2, LIBFABRIC_MONITOR, Switch};
 
 pub use self::{
     adapters::{Adapters, PRELOAD, PROBE, answer_probe, is_preloaded},
@@ -22,7 +22,7 @@ pub use self::{
 
 /// The settings that turn the stacks' own monitors off, if the mode asks for that.
 pub fn catches(mode: Mode, base: &Environment) -> impl Iterator<Item = Catch> + use<> {
-    let has_kdreg2 = libfabric_has_kdreg2(base.text(LIBFABRIC_MONITOR));
+    let has_kdreg2 = base.text(LIBFABRIC_MONITOR) == Some(KDREG2);
     let is_wanted = move |catch: &Catch| !(has_kdreg2 && catch.variable.starts_with("FI_"));
     CATCHES
         .into_iter()

@@ -2,7 +2,9 @@
 
 //! What has been asked for a job, and the `UMMUNOTIFY_` variables that say so.
 
-use ummunotify_job::settings::{LOG, Switch};
+use std::collections::BTreeSet;
+
+use ummunotify_job::settings::{CACHE_FOR, LOG, Switch};
 
 use super::environment::{Environment, Setting};
 
@@ -27,6 +29,8 @@ pub struct Plan {
     pub mode: Mode,
     pub strict: bool,
     pub report: bool,
+    pub renew_keys: bool,
+    pub cache_for: BTreeSet<String>,
     pub json: bool,
     /// Messages go to standard error even if there is a log.
     pub stderr: bool,
@@ -55,6 +59,11 @@ impl Plan {
             mode: mode.map_or(Mode::Protect, |(mode, _)| mode),
             strict: is_on(Switch::Strict),
             report: is_on(Switch::Report),
+            renew_keys: is_on(Switch::RenewKeys),
+            cache_for: (environment.text(CACHE_FOR).unwrap_or_default().split(','))
+                .map(|name| name.trim().to_owned())
+                .filter(|name| !name.is_empty())
+                .collect(),
             json: is_on(Switch::Json),
             stderr: is_on(Switch::Stderr),
             log: environment
@@ -73,6 +82,8 @@ impl Plan {
         Self {
             strict: (self.strict || outer.strict) && self.mode != Mode::Audit,
             report: self.report || outer.report,
+            renew_keys: self.renew_keys || outer.renew_keys,
+            cache_for: &self.cache_for | &outer.cache_for,
             json: self.json || outer.json,
             stderr: self.stderr || (outer.stderr && self.log.is_none()),
             log: self.log.or(outer.log),
@@ -85,6 +96,7 @@ impl Plan {
         modes.into_iter().chain([
             (Switch::Strict, self.strict),
             (Switch::Report, self.report),
+            (Switch::RenewKeys, self.renew_keys),
             (Switch::Json, self.json),
             (Switch::Stderr, self.stderr),
         ])
@@ -92,9 +104,11 @@ impl Plan {
 
     pub fn settings(&self) -> impl Iterator<Item = Setting> + use<> {
         let on = self.switches().filter(|(_, is_on)| *is_on);
+        let names = Vec::from_iter(self.cache_for.iter().cloned()).join(",");
         on.map(|(switch, _)| switch.setting())
             .map(|(name, value)| (name, value.into()))
             .chain(self.log.clone().map(|log| (LOG, log)))
+            .chain((!names.is_empty()).then_some((CACHE_FOR, names)))
     }
 
     /// The variables that would choose another mode.
@@ -106,6 +120,6 @@ impl Plan {
     /// Every variable that some plan sets.
     pub(super) fn variables() -> impl Iterator<Item = &'static str> {
         let switches = Self::default().switches();
-        switches.map(|(switch, _)| switch.variable()).chain([LOG])
+        switches.map(|(switch, _)| switch.variable()).chain([LOG, CACHE_FOR])
     }
 }
