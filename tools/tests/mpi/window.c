@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <setjmp.h>
 
+#include "lib/operations.h"
 #include "needless.h"
 
 #define SIZE (256 << 10)
@@ -103,7 +104,8 @@ static void replace_before_the_end(void)
 
 	open_window("late", memory);
 	if (!rank)
-		must(!madvise(memory, SIZE, MADV_DONTNEED) && memset(memory, 1, SIZE));
+		must(!by_raw_dontneed(&(struct target){ .start = memory, .length = SIZE }));
+	memset(memory, 1, SIZE);
 	MPI_Win_free(&window);
 }
 
