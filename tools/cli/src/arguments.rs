@@ -70,6 +70,16 @@ pub struct Reach {
     local: bool,
 }
 
+fn library_name(name: &str) -> Result<String> {
+    let name = name.trim();
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "._+-".contains(c);
+    ensure!(
+        !name.is_empty() && name.chars().all(is_plain),
+        "give the name of a library or a program without its folder, such as gloo"
+    );
+    Ok(name.into())
+}
+
 /// Ranks may start in other folders, so a path is made absolute.
 fn log(setting: &str) -> Result<String> {
     ensure!(!setting.is_empty(), "give a file's name, or `syslog`");

@@ -7,12 +7,13 @@ use std::{
     rc::Rc,
 };
 
-use ummunotify_job::notices::{Hit, Message, Notice};
+use ummunotify_job::notices::{Hit, Message, Notice, STALE_KEY};
 
 /// How a rank fared, from best to worst. A rank counts under the worst that it has said.
 #[derive(Clone, Copy, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub enum State {
     Unneeded,
+    Watched,
     Protected,
     Unaudited,
     Audited,
@@ -34,7 +35,7 @@ pub struct Hits {
 /// Where something may have moved wrong data.
 #[derive(Clone, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub struct Place {
-    /// `stale`, `suspect` or `in-use`.
+    /// `stale`, `suspect`, `stale-key` or `in-use`.
     pub kind: Text,
     pub stack: Text,
     pub site: Text,
@@ -149,6 +150,9 @@ fn state_of(notice: &Notice) -> Option<(State, String)> {
         | Notice::InUse(_) => return None,
         Notice::Unneeded => (State::Unneeded, String::new()),
         Notice::Active { stack, .. } => (State::Protected, stack.clone()),
+        Notice::Delegated { stack, monitor } => (State::Protected, format!("{stack} by {monitor}")),
+        Notice::Watched { stale: 0, .. } => (State::Watched, String::new()),
+        Notice::Watched { .. } | Notice::StaleKey { .. } => (State::Unprotected, STALE_KEY.into()),
         Notice::Beneath { stack, reason, .. } => {
             (State::Protected, format!("{stack} at libibverbs: {reason}"))
         }
@@ -168,6 +172,8 @@ fn place_of(notice: &Notice) -> Option<[&str; 3]> {
     match notice {
         Notice::Stale(hit) => Some(["stale", &hit.stack, &hit.site]),
         Notice::Suspect(hit) => Some(["suspect", &hit.stack, &hit.site]),
+        Notice::StaleKey { site, .. } => Some(["stale-key", "", site]),
+        Notice::Stopping { reason } if reason.starts_with(STALE_KEY) => Some(["stale-key", "", ""]),
         Notice::InUse(_) => Some(["in-use", "", ""]),
         _ => None,
     }

@@ -16,12 +16,13 @@ use super::{
 };
 
 /// The table always shows the first three.
-const STATES: [(State, &str); 8] = [
+const STATES: [(State, &str); 9] = [
     (State::Protected, "protected"),
     (State::Uncached, "uncached"),
     (State::Unprotected, "unprotected"),
     (State::Stopped, "stopped"),
     (State::Unneeded, "unneeded"),
+    (State::Watched, "watched"),
     (State::Audited, "audited"),
     (State::Incomplete, "incomplete"),
     (State::Unaudited, "unaudited"),
