@@ -70,7 +70,10 @@ unsafe extern "C" fn ummunotify_getenv(name: *const c_char, caller: usize) -> *c
     // SAFETY: Our caller passes a C string, and a value is one too. So is the name that is made here.
     unsafe {
         let value = real(name);
-        let (name, text) = (CStr::from_ptr(name).to_bytes(), value.as_ref().map(|it| CStr::from_ptr(it)));
+        let (name, text) = (
+            CStr::from_ptr(name).to_bytes(),
+            value.as_ref().map(|it| CStr::from_ptr(it)),
+        );
         if let Some(shown) = runtimes::note_setting(name, text, caller) {
             return shown.as_ptr();
         }

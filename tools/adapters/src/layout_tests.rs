@@ -121,7 +121,14 @@ fn libibverbs() {
         + &same_fields!(Queue, "struct ibv_srq", context)
         + &same_layout!(Piece, "struct ibv_sge", addr, length, lkey)
         + &same_layout!(ReceiveWork, "struct ibv_recv_wr", next, sg_list, num_sge)
-        + &same_fields!(SendWork, "struct ibv_send_wr", next, sg_list, num_sge, send_flags)
+        + &same_fields!(
+            SendWork,
+            "struct ibv_send_wr",
+            next,
+            sg_list,
+            num_sge,
+            send_flags
+        )
         + &same_values!(IBV_SEND_INLINE)
         + &[
             ("poll_cq", offset_of!(Device, poll_cq)),

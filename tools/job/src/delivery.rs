@@ -27,7 +27,10 @@ impl Notice {
     /// Writes a line of JSON to the log if there is one, and otherwise a line to standard error.
     pub fn say(self, as_json: bool) {
         // The user must hear of these whatever is logged.
-        let is_urgent = matches!(self, Self::Stopping { .. } | Self::InUse(_) | Self::StaleKey { .. });
+        let is_urgent = matches!(
+            self,
+            Self::Stopping { .. } | Self::InUse(_) | Self::StaleKey { .. }
+        );
         let message = Message::new(self);
         if !message.log(as_json) || is_urgent || Switch::Stderr.is_on() {
             message.tell_user(as_json);

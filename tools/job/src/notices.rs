@@ -194,14 +194,21 @@ impl fmt::Display for Notice {
                 kept,
                 uncached,
             } => {
-                write!(out, "{stack} cached at libibverbs, because {reason}: {hits} hits, {misses} misses, ")?;
+                write!(
+                    out,
+                    "{stack} cached at libibverbs, because {reason}: {hits} hits, {misses} misses, "
+                )?;
                 if *uncached > 0 {
                     write!(out, "{uncached} passed through uncached, ")?;
                 }
                 write!(out, "{kept} kept by a recheck")
             }
             Self::Delegated { stack, monitor } => write!(out, "{stack} is protected by {monitor}"),
-            Self::Watched { registrations, stale, renewed } => write!(
+            Self::Watched {
+                registrations,
+                stale,
+                renewed,
+            } => write!(
                 out,
                 "watched {registrations} registrations that have no adapter: {stale} posts had a \
                  stale key, and {renewed} got a fresh one"

@@ -6,65 +6,17 @@
 //! which part of which registration is in such use, and has no watch of its own.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, hash_map::Entry},
+    collections::hash_map::Entry,
     mem,
     ops::{Range, RangeInclusive},
 };
 
-use rustc_hash::FxHashMap;
-
 use super::{
     Ledger,
+    indexes::held::{Hold, Piece, RECENT},
     registration::{Finding, Id, Kind, Moment, Place, Registration},
 };
 use crate::process::memory::{covers, overlap};
-
-/// A window, and where a piece of its memory starts.
-type Piece = (u32, usize);
-
-const RECENT: usize = 32;
-
-#[derive(Clone)]
-struct Hold {
-    id: Id,
-    range: Range<usize>,
-}
-
-#[derive(Default)]
-pub(super) struct Holds {
-    windows: BTreeMap<Piece, Hold>,
-    windows_by_registration: BTreeSet<(Id, Piece)>,
-    /// The pieces that have been reported, and not yet been found unchanged or told of.
-    doubted: BTreeSet<Piece>,
-    /// By handle, with a count. Some releases of UCX give one handle for all maps of a region.
-    mappings: FxHashMap<usize, (Hold, usize)>,
-    /// Registrations that were mapped lately, by a hash of the address that was asked for.
-    recent: [Id; RECENT],
-    /// What the job has yet to be told.
-    findings: Vec<Finding>,
-}
-
-impl Holds {
-    pub(super) fn is_calm(&self) -> bool {
-        self.doubted.is_empty()
-    }
-
-    fn windows_on(&self, id: Id) -> Vec<Piece> {
-        let all = (id, (0, 0))..=(id, (u32::MAX, usize::MAX));
-        self.windows_by_registration
-            .range(all)
-            .map(|it| it.1)
-            .collect()
-    }
-
-    pub(super) fn doubt_windows_on(&mut self, id: Id, reported: &Range<usize>) {
-        for piece in self.windows_on(id) {
-            if !overlap(&self.windows[&piece].range, reported).is_empty() {
-                self.doubted.insert(piece);
-            }
-        }
-    }
-}
 
 impl Registration {
     /// Whether a lookup would take it.
@@ -195,7 +147,10 @@ impl Ledger {
     /// adapter counts as held for as long as it is open.
     pub(super) fn review_foreign(&mut self, id: Id) {
         let registration = &self.registrations[id];
-        if let Kind::Foreign { may_linger: false, .. } = registration.kind {
+        if let Kind::Foreign {
+            may_linger: false, ..
+        } = registration.kind
+        {
             let range = registration.range.clone();
             self.take_in_events();
             self.review(&Hold { id, range }, Moment::AfterUse);

@@ -2,7 +2,7 @@
 
 //! libfabric's cache, which knows a registration only by its range.
 
-use std::{collections::VecDeque, ops::Range};
+use std::ops::Range;
 
 use ummunotify::Result;
 
@@ -12,9 +12,6 @@ use super::{
     stack::Stack,
 };
 use crate::process::{memory::covers, this_thread};
-
-/// The registrations whose pins we did not see, oldest first. Nothing tells us when those end.
-pub(super) type Unseen = VecDeque<Id>;
 
 impl Ledger {
     fn cached_imports(&self, range: &Range<usize>) -> Vec<Id> {

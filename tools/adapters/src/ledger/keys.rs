@@ -1,59 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
 
-//! The registrations that no adapter serves, by their local keys.
+//! What the ledger knows of work that is posted with the key of a registration that has no adapter.
 
-use std::{collections::BTreeSet, ops::Range};
-
-use rustc_hash::{FxHashMap, FxHashSet};
+use std::ops::Range;
 
 use super::{
     Ledger,
     registration::{Finding, Id, Kind, Pin, Registration},
 };
-
-/// A stale registration, the pages for which another stands in, and that other's region.
-type Substitute = (Id, usize, usize, usize);
-
-#[derive(Default)]
-pub(super) struct Keys {
-    /// By device and local key.
-    known: FxHashMap<(usize, u32), Id>,
-    /// Those that have been reported, and not since been found unchanged.
-    doubted: FxHashSet<Id>,
-    substitutes: BTreeSet<Substitute>,
-    /// The regions of substitutes that nothing can be using.
-    spent: Vec<usize>,
-}
-
-impl Keys {
-    pub(super) fn is_calm(&self) -> bool {
-        self.doubted.is_empty()
-    }
-
-    pub(super) fn add(&mut self, id: Id, pin: &Pin) {
-        self.known.insert((pin.device, pin.local_key), id);
-    }
-
-    pub(super) fn doubt(&mut self, id: Id) {
-        self.doubted.insert(id);
-    }
-
-    pub(super) fn remove(&mut self, id: Id, pin: &Pin) {
-        if self.known.get(&(pin.device, pin.local_key)) == Some(&id) {
-            self.known.remove(&(pin.device, pin.local_key));
-        }
-        self.doubted.remove(&id);
-        let all = (id, 0, 0, 0)..=(id, usize::MAX, usize::MAX, usize::MAX);
-        while let Some(substitute) = self.substitutes.range(all.clone()).next().copied() {
-            self.retire(substitute);
-        }
-    }
-
-    fn retire(&mut self, substitute: Substitute) {
-        self.substitutes.remove(&substitute);
-        self.spent.push(substitute.3);
-    }
-}
 
 /// A piece of work that is being posted with one of these keys.
 pub(crate) struct Use {

@@ -10,7 +10,7 @@ use super::{
     Ledger,
     registration::{Finding, Id, Kind, Moment, Place},
     stack::Stack,
-    tick, with,
+    tick, update,
 };
 use crate::process::memory::covers;
 
@@ -27,17 +27,11 @@ pub(crate) struct Dead {
 
 /// Keeps the gates shut until [`stop_listening`], so that each lookup marks what it finds as used.
 pub(crate) fn listen() {
-    with(|ledger| {
-        (ledger.listeners, ledger.patience) = (ledger.listeners + 1, PATIENCE);
-        Some(())
-    });
+    update(|ledger| (ledger.listeners, ledger.patience) = (ledger.listeners + 1, PATIENCE));
 }
 
 pub(crate) fn stop_listening() {
-    with(|ledger| {
-        ledger.listeners = ledger.listeners.saturating_sub(1);
-        Some(())
-    });
+    update(|ledger| ledger.listeners = ledger.listeners.saturating_sub(1));
 }
 
 impl Ledger {

@@ -7,11 +7,10 @@
 
 use std::{iter, ops::Range};
 
-use arrayvec::ArrayVec;
 use ummunotify::{Repeat, Result};
 
 use super::{
-    Ledger, STACKS,
+    Awaiting, Ledger,
     registration::{Id, Kind, Pin, Place},
     stack::Stack,
     tick,
@@ -22,16 +21,17 @@ use crate::process::{
     this_thread,
 };
 
-/// The registrations that one pin is for.
-pub(crate) type Awaiting = ArrayVec<Id, STACKS>;
-
 impl Ledger {
     /// This thread is about to ask libibverbs for `range`.
     pub(crate) fn take_awaiting(&mut self, range: &Range<usize>, is_on_demand: bool) -> Awaiting {
         let (thread, pages) = (this_thread(), pages_of(range));
         // This may be a second pin of a registration, for another device.
         if self.has_followers && !is_on_demand {
-            for id in self.by_range.maybe_equal(&pages).chain(self.by_range.maybe_equal(range)) {
+            for id in self
+                .by_range
+                .maybe_equal(&pages)
+                .chain(self.by_range.maybe_equal(range))
+            {
                 self.registrations[id].follows_pages = false;
             }
         }
@@ -135,7 +135,8 @@ impl Ledger {
             self.release_windows_on(id);
             self.review_foreign(id);
             let registration = &mut self.registrations[id];
-            if let (Some(pin), Kind::Foreign { .. }) = (registration.pin.take(), registration.kind) {
+            if let (Some(pin), Kind::Foreign { .. }) = (registration.pin.take(), registration.kind)
+            {
                 self.keys.remove(id, &pin);
             }
             if !matches!(registration.kind, Kind::Named { .. }) {

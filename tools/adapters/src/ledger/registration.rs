@@ -85,7 +85,7 @@ pub(crate) struct Finding {
     pub(crate) is_certain: bool,
 }
 
-pub(super) struct Registration {
+pub(crate) struct Registration {
     pub(super) stack: Stack,
     pub(super) kind: Kind,
     pub(super) range: Range<usize>,
@@ -137,7 +137,8 @@ impl Registration {
     }
 
     pub(super) fn holds_pages(&self) -> bool {
-        self.pin.map_or(self.has_unseen_pin, |pin| !pin.is_on_demand)
+        self.pin
+            .map_or(self.has_unseen_pin, |pin| !pin.is_on_demand)
     }
 
     /// One that cannot be sealed is never kept through a report, and only its unmapping is certain.

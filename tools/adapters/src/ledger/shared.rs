@@ -2,79 +2,20 @@
 
 //! The books of the cache at libibverbs: which regions it has, who uses them, and which go next.
 
-use std::{collections::BTreeSet, ops::Range};
+use std::ops::Range;
 
-use rustc_hash::FxHashMap;
 use slotmap::Key;
 use ummunotify::Access;
 
 use super::{
     Ledger,
+    indexes::idle::Limits,
     registration::{Id, Kind, Registration},
 };
 use crate::process::memory::covers;
 
 /// The flags that are not rights: the optional ones, and `IBV_ACCESS_ON_DEMAND`.
-pub(crate) const MODES: u32 = Access::OPTIONAL.bits() | 1 << 6;
-
-/// What one protection domain may keep.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(crate) struct Limits {
-    pub(crate) regions: usize,
-    pub(crate) bytes: usize,
-}
-
-#[derive(Default)]
-pub(super) struct Shared {
-    /// Those with no user, by domain. The dead come first, and then the least recently used.
-    idle: BTreeSet<(usize, u64, Id)>,
-    totals: FxHashMap<usize, Limits>,
-}
-
-fn idle_key(id: Id, registration: &Registration) -> Option<(usize, u64, Id)> {
-    let Kind::Shared {
-        domain, users: 0, ..
-    } = registration.kind
-    else {
-        return None;
-    };
-    Some((
-        domain,
-        if registration.is_dead {
-            1
-        } else {
-            registration.used_at + 1
-        },
-        id,
-    ))
-}
-
-impl Shared {
-    pub(super) fn list(&mut self, id: Id, registration: &Registration) {
-        if let Some(key) = idle_key(id, registration) {
-            self.idle.insert(key);
-        }
-    }
-
-    pub(super) fn unlist(&mut self, id: Id, registration: &Registration) {
-        if let Some(key) = idle_key(id, registration) {
-            self.idle.remove(&key);
-        }
-    }
-
-    pub(super) fn add(&mut self, domain: usize, bytes: usize) {
-        let total = self.totals.entry(domain).or_default();
-        (total.regions, total.bytes) = (total.regions + 1, total.bytes.wrapping_add(bytes));
-    }
-
-    pub(super) fn subtract(&mut self, domain: usize, bytes: usize) {
-        let total = self.totals.entry(domain).or_default();
-        (total.regions, total.bytes) = (total.regions - 1, total.bytes.wrapping_sub(bytes));
-        if total.regions == 0 {
-            self.totals.remove(&domain);
-        }
-    }
-}
+pub(crate) const MODES: u32 = Access::OPTIONAL.bits() | (1 << 6);
 
 impl Registration {
     /// Its rights, if it is a live region of the domain's cache with these modes.
@@ -124,12 +65,19 @@ impl Ledger {
     }
 
     /// Drops what a new region of `pages` makes needless. Returns the rights to give that.
-    pub(crate) fn make_way(&mut self, domain: usize, pages: &Range<usize>, mut access: u32, may_be_wider: bool) -> u32 {
+    pub(crate) fn make_way(
+        &mut self,
+        domain: usize,
+        pages: &Range<usize>,
+        mut access: u32,
+        may_be_wider: bool,
+    ) -> u32 {
         for id in self.by_range.maybe_within(pages).collect::<Vec<_>>() {
             let old = &self.registrations[id];
             match old.rights_in(domain, access) {
                 Some(rights) if old.range == *pages => access |= rights,
-                Some(rights) if may_be_wider && covers(pages, &old.range) && rights & access == rights => {}
+                Some(rights)
+                    if may_be_wider && covers(pages, &old.range) && rights & access == rights => {}
                 _ => continue,
             }
             self.kill(id);

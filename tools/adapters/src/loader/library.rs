@@ -78,13 +78,14 @@ impl Library {
             })
         };
         let span = segments(libc::PT_LOAD).reduce(|first, next| first.start..next.end);
-        let dynamic = segments(libc::PT_DYNAMIC).next();
+        let section = segments(libc::PT_DYNAMIC).next();
+        // SAFETY: That is its dynamic section, and it is loaded by our own invariant.
+        let dynamic = section.map(|section| unsafe { Dynamic::new(base, section.start as _) });
         Self {
             path,
             base,
             span: span.unwrap_or_default(),
-            // SAFETY: That is its dynamic section, and it is loaded by our own invariant.
-            dynamic: dynamic.map(|section| unsafe { Dynamic::new(base, section.start as _) }),
+            dynamic,
             is_behind_ours: false,
             unloads: info.dlpi_subs,
         }

@@ -136,7 +136,9 @@ pub(crate) fn summarise(stack: Stack, is_trusted: bool) -> Vec<Notice> {
         notices.push(match hits == 0 && uncached > misses {
             true => Notice::Uncached {
                 stack: stack.name().into(),
-                reason: format!("{reason}, and {uncached} registrations could not be cached at libibverbs"),
+                reason: format!(
+                    "{reason}, and {uncached} registrations could not be cached at libibverbs"
+                ),
             },
             false => Notice::Beneath {
                 stack: stack.name().into(),

@@ -10,11 +10,7 @@ use std::{
 };
 
 use super::Route;
-use crate::{
-    loader::Library,
-    policy::protect,
-    process,
-};
+use crate::{loader::Library, policy::protect, process};
 
 /// Where the library that has each one starts.
 static GASNET: AtomicUsize = AtomicUsize::new(0);

@@ -14,7 +14,7 @@ use rustix::{param::page_size, system::sysinfo};
 use ummunotify::Access;
 
 use super::{
-    domains::{self, Known},
+    owners::{self, Known},
     pinning::{self, Request},
     sys::{
         DEREG_MR, IBV_FORK_ENABLED, IS_FORK_INITIALIZED, REG_MR_IOVA2, Region, driver_of,
@@ -24,12 +24,15 @@ use super::{
 use crate::{
     ledger::{self, Kind, Limits, MODES, Stack},
     loader::Library,
-    policy::{protect, status::{self, Outcome}},
+    policy::{
+        protect,
+        status::{self, Outcome},
+    },
     process::{
         memory::{is_host_memory, pages_of},
         table::Row,
     },
-    stacks::{Owner, libfabric},
+    stacks::{Owner, libfabric::limits},
 };
 
 /// What the stack's own cache would keep at most, which for the others is no less than libfabric's.
@@ -43,10 +46,10 @@ pub(super) fn limits(owner: Owner) -> Limits {
     };
     Limits {
         regions: match is_libfabric {
-            true => libfabric::most_entries(),
-            false => libfabric::DEFAULT_ENTRIES,
+            true => limits::most_entries(),
+            false => limits::DEFAULT_ENTRIES,
         },
-        bytes: libfabric::limit("FI_MR_CACHE_MAX_SIZE")
+        bytes: limits::most_bytes()
             .filter(|_| is_libfabric)
             .unwrap_or_else(default_bytes),
     }
@@ -73,7 +76,7 @@ pub(super) fn trim(domain: usize, limits: Limits) -> bool {
 /// On older kernels libibverbs can keep registered pages out of a fork child. That must not happen
 /// to memory that only our cache still holds.
 extern "C" fn before_fork() {
-    for domain in domains::all() {
+    for domain in owners::all() {
         trim(domain, Limits::default());
     }
 }
@@ -90,10 +93,9 @@ fn prepare(known: &Known, driver: usize) -> Result<(), &'static str> {
     REG_MR_IOVA2
         .for_caller(driver)
         .ok_or("libibverbs is too old to be cached at")?;
+    let ask = IS_FORK_INITIALIZED.for_caller(driver);
     // SAFETY: It takes no argument, and only asks.
-    let hides_pages = IS_FORK_INITIALIZED
-        .for_caller(driver)
-        .is_none_or(|ask| unsafe { ask() } == IBV_FORK_ENABLED);
+    let hides_pages = ask.is_none_or(|ask| unsafe { ask() } == IBV_FORK_ENABLED);
     if hides_pages && !HAS_HANDLER.swap(true, Relaxed) {
         // SAFETY: The handler is ours, and this library is never unloaded.
         unsafe { libc::pthread_atfork(Some(before_fork), None, None) };
@@ -110,7 +112,8 @@ fn prepare(known: &Known, driver: usize) -> Result<(), &'static str> {
 pub(super) unsafe fn share(known: &Row<Known>, reason: &str, request: &Request) -> Region {
     let shareable = Access::all().difference(Access::WINDOW_BIND).bits() | MODES;
     let (domain, range, stack) = (known.key(), &request.range, known.owner.stack());
-    let is_plain = request.flags & !shareable == 0 && request.address_for_keys == range.start as u64;
+    let is_plain =
+        request.flags & !shareable == 0 && request.address_for_keys == range.start as u64;
     // An on-demand region that starts at 0 stands for all memory.
     if !is_plain || range.is_empty() || range.start == 0 {
         return null_mut();
@@ -134,8 +137,8 @@ pub(super) fn count_passed(stack: Stack, reason: &str, is_the_hosts: bool) {
     status::count_beneath(stack, reason, Outcome::PassedThrough);
     // libfabric goes on caching such memory with monitors of its own.
     if !is_the_hosts && matches!(stack, Stack::Ucx | Stack::OpenMpi) {
-        let why = format_args!("{reason}, and a GPU's memory cannot be cached at libibverbs");
-        status::report_uncached(stack, why);
+        let why = "a GPU's memory cannot be cached at libibverbs";
+        status::report_uncached(stack, format_args!("{reason}, and {why}"));
     }
 }
 
@@ -164,7 +167,10 @@ unsafe fn add(known: &Row<Known>, request: &Request, may_be_wider: bool) -> Regi
             .map(drop)
             .map(|()| ledger.make_way(domain, &pages, request.flags, may_be_wider))
     });
-    let (Some(real), true) = (REG_MR_IOVA2.for_caller(driver), is_host_memory(pages_of(&pages).start)) else {
+    let (Some(real), true) = (
+        REG_MR_IOVA2.for_caller(driver),
+        is_host_memory(pages_of(&pages).start),
+    ) else {
         return null_mut();
     };
     let flags = match access {

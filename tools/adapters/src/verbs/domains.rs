@@ -1,63 +1,25 @@
 // SPDX-License-Identifier: BSD-2-Clause
 
-//! Which stack each protection domain belongs to.
+//! Stands in for the functions that make and end protection domains and devices.
 
-use std::{
-    ffi::c_int,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
-};
+use std::{ffi::c_int, sync::atomic::Ordering::Relaxed};
 
 use super::{
-    cache, substitutes,
+    cache,
+    owners::{DOMAINS, Known, get},
+    substitutes,
     sys::{
-        ALLOC_PD, CLOSE_DEVICE, DEALLOC_PD, DRIVER_DEALLOC_PD, Device, Domain, driver_of, last_errno, missing,
-        with_errno,
+        ALLOC_PD, CLOSE_DEVICE, DEALLOC_PD, DRIVER_DEALLOC_PD, Device, Domain, driver_of,
+        last_errno, missing, with_errno,
     },
 };
 use crate::{
     ledger::{self, Limits},
     loader,
-    policy::{held, status},
-    process::{self, table::{Row, Table}},
-    stacks::{Owner, Route, open_mpi},
+    policy::held,
+    process::table::Row,
+    stacks::{Owner, open_mpi},
 };
-
-pub(super) struct Known {
-    pub(super) owner: Owner,
-    /// Of the cache at libibverbs.
-    pub(super) limits: Limits,
-    pub(super) has_cached: AtomicBool,
-    is_to_be_cached: bool,
-    process: u32,
-}
-
-impl Known {
-    pub(super) fn route(&self) -> Route {
-        match self.owner.route() {
-            Route::Watched | Route::Announced
-                if self.is_to_be_cached && !status::has_cache(self.owner.stack()) =>
-            {
-                Route::Beneath("--cache-for names it")
-            }
-            route => route,
-        }
-    }
-
-    pub(super) fn is_inherited(&self) -> bool {
-        self.process != std::process::id()
-    }
-}
-
-/// By the address of the `struct ibv_pd`. The tag is that of its `struct ibv_context`.
-static DOMAINS: Table<Known> = Table::new();
-
-pub(super) fn get(domain: Domain) -> Option<&'static Row<Known>> {
-    DOMAINS.get(domain.addr())
-}
-
-pub(super) fn all() -> impl Iterator<Item = usize> {
-    DOMAINS.rows().map(Row::key)
-}
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ummunotify_ibv_alloc_pd(device: *const Device, caller: usize) -> Domain {
@@ -79,13 +41,7 @@ unsafe extern "C" fn ummunotify_ibv_alloc_pd(device: *const Device, caller: usiz
         // SAFETY: That domain has gone, since this one has its address.
         unsafe { freed_unseen.release() };
     }
-    let known = Known {
-        owner,
-        limits: cache::limits(owner),
-        has_cached: AtomicBool::new(false),
-        is_to_be_cached: !process::is_audited() && owner.is_to_be_cached(),
-        process: std::process::id(),
-    };
+    let known = Known::new(owner, cache::limits(owner));
     DOMAINS.insert(domain.addr(), device.addr(), known);
     with_errno(error, domain)
 }

@@ -6,6 +6,7 @@
 pub(crate) mod bypass;
 mod cache;
 mod domains;
+mod owners;
 mod pinning;
 mod posts;
 mod regions;

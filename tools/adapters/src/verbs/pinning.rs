@@ -97,7 +97,7 @@ pub(super) fn begin(request: &Request, record: Option<(Stack, Kind)>) -> Pinning
 pub(super) fn before_the_driver_pins() {
     // SAFETY: `run` keeps it live while it is set.
     if let Some(pinning) = unsafe { CURRENT.get().as_ref() } {
-        ledger::with(|ledger| Some(ledger.renew_watches(&pinning.awaiting)));
+        ledger::update(|ledger| ledger.renew_watches(&pinning.awaiting));
     }
 }
 
@@ -125,8 +125,13 @@ impl Pinning {
                 return ledger.end(self.own?.1).map(Ok);
             }
             // SAFETY: The caller vouches for both.
-            let (device, local_key, remote_key) =
-                unsafe { ((*request.domain).context.addr(), (*region).lkey, (*region).rkey) };
+            let (device, local_key, remote_key) = unsafe {
+                (
+                    (*request.domain).context.addr(),
+                    (*region).lkey,
+                    (*region).rkey,
+                )
+            };
             let pin = Pin {
                 region: region.addr(),
                 device,

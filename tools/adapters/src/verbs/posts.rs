@@ -8,7 +8,10 @@ use std::{
     ffi::c_int,
     iter,
     mem::transmute,
-    sync::atomic::{AtomicUsize, Ordering::{Acquire, Relaxed, Release}},
+    sync::atomic::{
+        AtomicUsize,
+        Ordering::{Acquire, Relaxed, Release},
+    },
 };
 
 use super::{
@@ -138,4 +141,3 @@ fn check(device: usize, piece: Piece) -> Option<Piece> {
     keys::judge(work);
     None
 }
-

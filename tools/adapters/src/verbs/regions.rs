@@ -14,7 +14,7 @@ use ummunotify_job::settings::Switch;
 
 use super::{
     cache,
-    domains::{self, Known},
+    owners::{self, Known},
     pinning::{self, Request},
     posts, substitutes,
     sys::*,
@@ -60,7 +60,7 @@ unsafe fn register(request: Request, may_share: bool, real: impl Fn() -> Region)
 ///
 /// As for [`register`].
 unsafe fn share_or_pin(request: Request, may_share: bool, real: impl Fn() -> Region) -> Region {
-    let known = domains::get(request.domain);
+    let known = owners::get(request.domain);
     let route = known.map_or(Route::Watched, |known| known.route());
     let beneath = match route {
         Route::Beneath(reason) => known.zip(Some(reason)),
@@ -163,9 +163,11 @@ unsafe extern "C" fn ummunotify_ibv_reg_dmabuf_mr(
     // SAFETY: These are our caller's arguments, with a live domain.
     let region = unsafe {
         let real = REG_DMABUF_MR.for_caller(driver_of((*domain).context));
-        real.map_or_else(missing, |real| real(domain, offset, length, iova, file, access))
+        real.map_or_else(missing, |real| {
+            real(domain, offset, length, iova, file, access)
+        })
     };
-    if let Some(known) = domains::get(domain).filter(|_| !region.is_null()) {
+    if let Some(known) = owners::get(domain).filter(|_| !region.is_null()) {
         if let Route::Beneath(reason) = known.route() {
             cache::count_passed(known.owner.stack(), reason, false);
         }
@@ -228,7 +230,7 @@ unsafe extern "C" fn ummunotify_ibv_cmd_reg_mr(
 /// The region is live.
 unsafe fn may_be_shared(region: Region) -> bool {
     // SAFETY: The caller vouches for it.
-    domains::get(unsafe { (*region).pd }).is_some_and(|known| known.has_cached.load(Relaxed))
+    owners::get(unsafe { (*region).pd }).is_some_and(|known| known.has_cached.load(Relaxed))
 }
 
 fn note_unpin(region: Region) {
@@ -264,7 +266,7 @@ unsafe extern "C" fn ummunotify_ibv_rereg_mr(
 unsafe extern "C" fn ummunotify_ibv_dereg_mr(region: Region) -> c_int {
     // SAFETY: Our caller passes a live region, and does not use it after a success.
     unsafe {
-        let known = domains::get((*region).pd).filter(|known| known.has_cached.load(Relaxed));
+        let known = owners::get((*region).pd).filter(|known| known.has_cached.load(Relaxed));
         if known.is_some_and(|known| cache::take_back(known, region)) {
             return 0;
         }

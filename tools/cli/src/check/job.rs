@@ -125,7 +125,11 @@ impl Job {
     }
 
     /// Alone and protected, whatever the site's default is.
-    pub(super) fn run_both_ways(&self, sources: &[Source], options: &[&str]) -> Result<[Result<String>; 2]> {
+    pub(super) fn run_both_ways(
+        &self,
+        sources: &[Source],
+        options: &[&str],
+    ) -> Result<[Result<String>; 2]> {
         let workshop = Workshop::make()?;
         let program = self.compile(&workshop.0, sources, options)?;
         let present = Environment::present();
@@ -149,7 +153,8 @@ impl Job {
     }
 
     pub(super) fn findings(&self) -> Vec<(&'static str, Finding)> {
-        let read = |output: Result<String>| Outcome::read(&output?).context("the job printed no result");
+        let read =
+            |output: Result<String>| Outcome::read(&output?).context("the job printed no result");
         let [alone, protected] = match self.run_both_ways(&[SOURCE], &[]) {
             Ok(outputs) => outputs.map(read),
             Err(error) => return vec![("job alone", Err(error).into())],

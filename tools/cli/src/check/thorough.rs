@@ -24,9 +24,18 @@ const SOURCES: [Source; 6] = [
     ("thorough.c", include_str!("../../../demo/thorough.c")),
     ("replace.c", include_str!("../../../tests/lib/replace.c")),
     ("replace.h", include_str!("../../../tests/lib/replace.h")),
-    ("lib/must.h", include_str!("../../../../selftests/lib/must.h")),
-    ("lib/proc.h", include_str!("../../../../selftests/lib/proc.h")),
-    ("lib/operations.h", include_str!("../../../../selftests/lib/operations.h")),
+    (
+        "lib/must.h",
+        include_str!("../../../../selftests/lib/must.h"),
+    ),
+    (
+        "lib/proc.h",
+        include_str!("../../../../selftests/lib/proc.h"),
+    ),
+    (
+        "lib/operations.h",
+        include_str!("../../../../selftests/lib/operations.h"),
+    ),
 ];
 const OPTIONS: [&str; 5] = ["-std=gnu11", "-D_GNU_SOURCE", "-O2", "-rdynamic", "-ldl"];
 const LABEL: &str = "thorough: ";
@@ -95,23 +104,38 @@ pub(super) fn check(job: &Job, as_json: bool) -> Result<ExitCode> {
     let alone = read(alone).context("the job failed alone")?;
     let mut protected = read(protected).context("the job failed under `ummunotify run`")?;
     protected.add("ummunotify", env!("CARGO_PKG_VERSION"));
-    let rows = protected.0.iter().map(|(name, values)| (name, values.join(", ")));
+    let rows = protected
+        .0
+        .iter()
+        .map(|(name, values)| (name, values.join(", ")));
     let (results, node): (Vec<_>, Vec<_>) = rows.partition(|(name, _)| is_a_result(name));
     let is_right = results.iter().all(|(_, value)| value != "WRONG");
 
     let mut output = io::stdout().lock();
     if as_json {
-        let node: Map<_, _> = node.into_iter().map(|(name, value)| (name.clone(), value.into())).collect();
-        let row = |(name, run): (&String, _)| json!({"name": name, "alone": alone.get(name), "run": run});
+        let node: Map<_, _> = node
+            .into_iter()
+            .map(|(name, value)| (name.clone(), value.into()))
+            .collect();
+        let row =
+            |(name, run): (&String, _)| json!({"name": name, "alone": alone.get(name), "run": run});
         let results: Value = results.into_iter().map(row).collect();
-        writeln!(output, "{}", json!({"right": is_right, "node": node, "results": results}))?;
+        writeln!(
+            output,
+            "{}",
+            json!({"right": is_right, "node": node, "results": results})
+        )?;
     } else {
         for (name, value) in node {
             writeln!(output, "{name:26} {value}")?;
         }
         writeln!(output, "\n{:26} {:16} under run", "", "alone")?;
         for (name, run) in results {
-            writeln!(output, "{name:26} {:16} {run}", alone.get(name).unwrap_or_default())?;
+            writeln!(
+                output,
+                "{name:26} {:16} {run}",
+                alone.get(name).unwrap_or_default()
+            )?;
         }
     }
     Ok(ExitCode::from(u8::from(!is_right)))

@@ -120,6 +120,8 @@ impl Plan {
     /// Every variable that some plan sets.
     pub(super) fn variables() -> impl Iterator<Item = &'static str> {
         let switches = Self::default().switches();
-        switches.map(|(switch, _)| switch.variable()).chain([LOG, CACHE_FOR])
+        switches
+            .map(|(switch, _)| switch.variable())
+            .chain([LOG, CACHE_FOR])
     }
 }

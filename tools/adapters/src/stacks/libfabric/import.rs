@@ -11,26 +11,36 @@
 //! it is being registered can then fall in that window.
 
 use std::{
-    ffi::{c_int, c_void},
+    ffi::{c_char, c_int, c_void},
     ops::Range,
     ptr::{null, null_mut},
     sync::atomic::Ordering::Relaxed,
 };
 
 use super::{
-    Open,
     instance::{self, Instance},
-    self_test,
+    limits, self_test,
     sys::{FI_CLASS_MEM_MONITOR, fi_ops, fi_ops_mem_monitor, fid, fid_mem_monitor},
     tables::{original, wrap},
 };
 use crate::{
-    ledger::{self, Stack},
+    ledger::{self, Ledger, Stack},
     policy::{protect, status},
 };
 
 /// The version that introduced the import, as `FI_VERSION(1, 13)`.
 const IMPORT_VERSION: u32 = (1 << 16) | 13;
+
+/// `fi_open`.
+pub(super) type Open = unsafe extern "C" fn(
+    u32,
+    *const c_char,
+    *const c_void,
+    usize,
+    u64,
+    *mut *mut fid,
+    *mut c_void,
+) -> c_int;
 
 static NO_OPERATIONS: fi_ops_mem_monitor = fi_ops_mem_monitor {
     size: size_of::<fi_ops_mem_monitor>(),
@@ -177,10 +187,7 @@ unsafe extern "C" fn stop(monitor: *mut fid_mem_monitor) {
         instance.is_started.store(false, Relaxed);
     }
     if !Instance::all().any(|it| it.is_started.load(Relaxed)) {
-        ledger::with(|ledger| {
-            ledger.end_unseen();
-            Some(())
-        });
+        ledger::update(Ledger::end_unseen);
     }
     ledger::close_if_empty();
     // SAFETY: This is our caller's argument.
@@ -221,7 +228,7 @@ fn admit_unseen(instance: &Instance, range: &Range<usize>) -> bool {
         }
         return false;
     }
-    let most = super::most_entries().saturating_mul(CACHES);
+    let most = limits::most_entries().saturating_mul(CACHES);
     let watched = ledger::with_new(|ledger| ledger.admit_unseen(range, most));
     let is_watched = matches!(watched, Some(Ok(())));
     protect::admit(Stack::Libfabric, watched.unwrap_or(Ok(())));

@@ -60,7 +60,10 @@ unsafe extern "C" fn open_domain(
     unsafe {
         let real = original((*fabric).ops).domain;
         let result = real.map_or(MISSING, |real| real(fabric, info, domain, context));
-        if result == 0 && kdreg2::is_chosen() && Instance::all().any(|it| it.is_left_alone.load(Relaxed)) {
+        if result == 0
+            && kdreg2::is_chosen()
+            && Instance::all().any(|it| it.is_left_alone.load(Relaxed))
+        {
             kdreg2::confirm();
         }
         if result == 0 {

@@ -5,6 +5,7 @@
 pub(crate) mod import;
 mod instance;
 pub(crate) mod kdreg2;
+pub(crate) mod limits;
 mod lookups;
 pub(crate) mod polling;
 pub(crate) mod self_test;
@@ -26,6 +27,7 @@ use ummunotify_job::{
 };
 
 use self::{
+    import::Open,
     instance::Instance,
     sys::{fid, fid_fabric},
 };
@@ -51,16 +53,6 @@ pub(crate) struct FabricAttributes {
     pub(crate) prov_name: *const c_char,
 }
 
-type Open = unsafe extern "C" fn(
-    u32,
-    *const c_char,
-    *const c_void,
-    usize,
-    u64,
-    *mut *mut fid,
-    *mut c_void,
-) -> c_int;
-
 symbols! { unsafe {
     FABRIC: unsafe extern "C" fn(*mut FabricAttributes, *mut *mut fid_fabric, *mut c_void) -> c_int =
         c"fi_fabric";
@@ -74,18 +66,6 @@ fn own_monitor() -> Option<String> {
 
 fn own_monitor_is_off() -> bool {
     own_monitor().as_deref() == Some("disabled") && !kdreg2::is_chosen()
-}
-
-/// A limit of libfabric's cache, if the user has set one.
-pub(crate) fn limit(variable: &str) -> Option<usize> {
-    let limit = env::var(variable).ok()?.trim().parse().ok();
-    limit.filter(|limit| *limit != 0)
-}
-
-pub(crate) const DEFAULT_ENTRIES: usize = 1024;
-
-pub(crate) fn most_entries() -> usize {
-    limit("FI_MR_CACHE_MAX_COUNT").unwrap_or(DEFAULT_ENTRIES)
 }
 
 /// The part of libfabric that has made a protection domain.
@@ -121,9 +101,7 @@ pub(super) fn route(maker: Maker) -> Route {
     match instance {
         Some(it) if it.is_left_alone.load(Relaxed) => Route::Announced,
         // Its provider does not use its cache.
-        Some(it) if it.has_imported() && !it.is_started.load(Relaxed) => {
-            runtimes::route(it.start)
-        }
+        Some(it) if it.has_imported() && !it.is_started.load(Relaxed) => runtimes::route(it.start),
         Some(it) if it.has_imported() => {
             match it.is_trusted.load(Relaxed) || self_test::is_running() {
                 true => Route::Imported,

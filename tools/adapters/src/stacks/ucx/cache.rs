@@ -9,12 +9,9 @@ use std::{
     ptr::{from_ref, null_mut},
 };
 
-use super::{
-    DESTROY,
-    layout::{
-        Cache, Operations, Parameters, Region, Shape, Status, UCM_EVENT_VM_UNMAPPED,
-        UCS_ERR_UNSUPPORTED, UCS_OK,
-    },
+use super::layout::{
+    Cache, Operations, Parameters, Region, Shape, Status, UCM_EVENT_VM_UNMAPPED,
+    UCS_ERR_UNSUPPORTED, UCS_OK,
 };
 use crate::{
     ledger::{Place, Stack},
@@ -31,6 +28,7 @@ pub(super) type Evict = unsafe extern "C" fn(usize, usize);
 
 symbols! { unsafe {
     pub(super) GET: Get = c"ucs_rcache_get";
+    pub(super) DESTROY: unsafe extern "C" fn(Cache) = c"ucs_rcache_destroy";
     PUT: unsafe extern "C" fn(Cache, *mut Region) = c"ucs_rcache_region_put";
     EVICT: Evict = c"ucm_vm_munmap";
 }}

@@ -10,10 +10,15 @@ use std::{
 
 use ummunotify_job::notices::Notice;
 
-use super::layout::{Status, UCS_ERR_UNSUPPORTED, UCS_OK};
+use super::{
+    cache::CACHES,
+    layout::{Status, UCS_ERR_UNSUPPORTED, UCS_OK},
+    lookups,
+    mapping::{self, CONTEXTS},
+};
 use crate::{
-    loader::{self, symbols},
-    process::{table::Table, voice},
+    loader::{self, Library, symbols},
+    process::voice,
 };
 
 symbols! { unsafe {
@@ -23,17 +28,16 @@ symbols! { unsafe {
     RELEASE: unsafe extern "C" fn(usize) = c"ucp_config_release";
 }}
 
-/// The tag is an address in the copy of libucp that last made a context at this address.
-static CONTEXTS: Table<()> = Table::new();
-
 thread_local! {
     /// Set when an unknown release fails to make a cache.
     pub(super) static WAS_REFUSED: Cell<bool> = const { Cell::new(false) };
 }
 
-/// A call's return address can mislead, since the call may be its caller's last act.
-pub(super) fn maker(context: usize) -> Option<usize> {
-    Some(CONTEXTS.get(context)?.tag())
+/// A copy of UCX stays loaded while it has a cache.
+pub(super) fn choose_shortcuts() {
+    let libucs = CACHES.rows().find_map(|row| Library::containing(row.tag()));
+    lookups::choose_shortcuts(libucs.as_ref());
+    mapping::choose_shortcuts(libucs.is_some());
 }
 
 #[unsafe(no_mangle)]
@@ -46,7 +50,7 @@ unsafe extern "C" fn ummunotify_ucp_init_version(
     caller: usize,
 ) -> Status {
     loader::forget_unloaded();
-    super::choose_shortcuts();
+    choose_shortcuts();
     let Some(real) = INIT.for_caller(caller) else {
         return UCS_ERR_UNSUPPORTED;
     };

@@ -100,11 +100,8 @@ unsafe extern "C" fn checked_lookup(table: usize, address: usize, caller: usize)
             audit::settle(None);
             audit::note_lookup(Stack::Ucx);
             // SAFETY: Our caller keeps the table from changing.
-            audit::judge_search(
-                Stack::Ucx,
-                region.addr(),
-                address..unsafe { range_of(region) }.end,
-            );
+            let end = unsafe { range_of(region) }.end;
+            audit::judge_search(Stack::Ucx, region.addr(), address..end);
         }
         return region;
     }

@@ -2,17 +2,15 @@
 
 //! Notes the memory that a program holds by `ucp_mem_map`.
 
-use super::{
-    context,
-    layout::{
-        Memory, Status, UCP_MEM_ATTR_FIELD_ADDRESS, UCP_MEM_MAP_PARAM_FIELD_ADDRESS,
-        UCP_MEM_MAP_PARAM_FIELD_LENGTH, UCS_ERR_UNSUPPORTED, UCS_OK,
-    },
+use super::layout::{
+    Memory, Status, UCP_MEM_ATTR_FIELD_ADDRESS, UCP_MEM_MAP_PARAM_FIELD_ADDRESS,
+    UCP_MEM_MAP_PARAM_FIELD_LENGTH, UCS_ERR_UNSUPPORTED, UCS_OK,
 };
 use crate::{
     ledger,
     loader::{Shortcut, symbols},
     policy::held,
+    process::table::Table,
 };
 
 type Map = unsafe extern "C" fn(usize, *const Memory, *mut usize) -> Status;
@@ -26,6 +24,14 @@ symbols! { unsafe {
 
 static ONLY_MAP: Shortcut<Map> = Shortcut::new();
 static ONLY_UNMAP: Shortcut<Unmap> = Shortcut::new();
+
+/// The tag is an address in the copy of libucp that last made a context at this address.
+pub(super) static CONTEXTS: Table<()> = Table::new();
+
+/// A call's return address can mislead, since the call may be its caller's last act.
+fn maker(context: usize) -> Option<usize> {
+    Some(CONTEXTS.get(context)?.tag())
+}
 
 pub(super) fn choose_shortcuts(is_in_use: bool) {
     ONLY_MAP.set(MAP.only().filter(|_| is_in_use));
@@ -57,7 +63,7 @@ unsafe extern "C" fn ummunotify_ucp_mem_map(
     handle: *mut usize,
     caller: usize,
 ) -> Status {
-    let caller = || context::maker(context).unwrap_or(caller);
+    let caller = || maker(context).unwrap_or(caller);
     let Some(real) = ONLY_MAP.get().or_else(|| MAP.for_caller(caller())) else {
         return UCS_ERR_UNSUPPORTED;
     };
@@ -90,7 +96,7 @@ unsafe extern "C" fn ummunotify_ucp_mem_unmap(
     }
     let real = ONLY_UNMAP
         .get()
-        .or_else(|| UNMAP.for_caller(context::maker(context).unwrap_or(caller)));
+        .or_else(|| UNMAP.for_caller(maker(context).unwrap_or(caller)));
     // SAFETY: These are our caller's arguments.
     real.map_or(UCS_ERR_UNSUPPORTED, |real| unsafe { real(context, handle) })
 }

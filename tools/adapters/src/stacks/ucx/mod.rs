@@ -17,7 +17,8 @@ use std::{
 use ummunotify_job::stacks::{Series, UCX};
 
 use self::{
-    cache::{CACHES, Functions},
+    cache::{CACHES, DESTROY, Functions},
+    context::choose_shortcuts,
     layout::{Cache, Shape, Status, UCM_EVENT_VM_UNMAPPED, UCS_ERR_UNSUPPORTED, UCS_OK},
 };
 use super::Route;
@@ -34,7 +35,6 @@ static WHY_NO_CACHE: Reason = Reason::new();
 symbols! { unsafe {
     CREATE: unsafe extern "C" fn(*const c_void, *const c_char, usize, *mut Cache) -> Status =
         c"ucs_rcache_create";
-    DESTROY: unsafe extern "C" fn(Cache) = c"ucs_rcache_destroy";
     SET_HANDLER: unsafe extern "C" fn(c_int, c_int, usize, usize) -> Status = c"ucm_set_event_handler";
     OPEN_DOMAIN: unsafe extern "C" fn(usize, usize, usize, usize) -> Status = c"uct_md_open";
 }}
@@ -248,11 +248,4 @@ unsafe extern "C" fn ummunotify_ucs_rcache_destroy(cache: Cache, caller: usize) 
     }
     choose_shortcuts();
     ledger::close_if_empty();
-}
-
-/// A copy of UCX stays loaded while it has a cache.
-fn choose_shortcuts() {
-    let libucs = CACHES.rows().find_map(|row| Library::containing(row.tag()));
-    lookups::choose_shortcuts(libucs.as_ref());
-    mapping::choose_shortcuts(libucs.is_some());
 }

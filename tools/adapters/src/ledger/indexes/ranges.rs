@@ -4,7 +4,7 @@
 
 use std::{collections::BTreeSet, ops::Range};
 
-use super::registration::Id;
+use crate::ledger::registration::Id;
 
 /// How many registrations of one class a search looks at, where a miss does no harm.
 const MOST_CANDIDATES: usize = 64;
@@ -12,7 +12,7 @@ const MOST_CANDIDATES: usize = 64;
 /// Ranges are sorted by class, and then by start. Those of a class are within a factor of two in
 /// length, which bounds how far below an address one that covers it can start.
 #[derive(Default)]
-pub(super) struct Ranges {
+pub(crate) struct Ranges {
     starts: BTreeSet<(u32, usize, Id)>,
     /// A bit for each class that has been used.
     classes: usize,
@@ -23,12 +23,12 @@ fn class_of(range: &Range<usize>) -> u32 {
 }
 
 impl Ranges {
-    pub(super) fn insert(&mut self, range: &Range<usize>, id: Id) {
+    pub(crate) fn insert(&mut self, range: &Range<usize>, id: Id) {
         self.classes |= 1 << class_of(range);
         self.starts.insert((class_of(range), range.start, id));
     }
 
-    pub(super) fn remove(&mut self, range: &Range<usize>, id: Id) {
+    pub(crate) fn remove(&mut self, range: &Range<usize>, id: Id) {
         self.starts.remove(&(class_of(range), range.start, id));
     }
 
@@ -49,12 +49,12 @@ impl Ranges {
     }
 
     /// All that may be equal to the range.
-    pub(super) fn maybe_equal(&self, range: &Range<usize>) -> impl Iterator<Item = Id> {
+    pub(crate) fn maybe_equal(&self, range: &Range<usize>) -> impl Iterator<Item = Id> {
         self.starting_in(class_of(range), range.start..range.start.saturating_add(1))
     }
 
     /// The nearest of those that may cover the range.
-    pub(super) fn maybe_covering(&self, range: &Range<usize>) -> impl Iterator<Item = Id> {
+    pub(crate) fn maybe_covering(&self, range: &Range<usize>) -> impl Iterator<Item = Id> {
         let (start, end) = (range.start, range.end);
         self.used_classes(usize::MAX << class_of(range))
             .flat_map(move |class| {
@@ -65,7 +65,7 @@ impl Ranges {
     }
 
     /// The first of those that may lie within the range.
-    pub(super) fn maybe_within(&self, range: &Range<usize>) -> impl Iterator<Item = Id> {
+    pub(crate) fn maybe_within(&self, range: &Range<usize>) -> impl Iterator<Item = Id> {
         let classes = self.used_classes(usize::MAX >> (usize::BITS - 1 - class_of(range)));
         classes.flat_map(|class| self.starting_in(class, range.clone()).take(MOST_CANDIDATES))
     }
