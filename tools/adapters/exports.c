@@ -6,12 +6,9 @@
  * dlsym() does not find it, so a program that probes for a function gets the answer that it gets
  * alone. Each passes its arguments on to Rust as words, and some add who called them.
  */
-#include <stdint.h>
-
-typedef uintptr_t word;
+#include "exports.h"
 
 #define CALLER ((word)__builtin_return_address(0))
-#define OURS __attribute__((visibility("hidden")))
 
 #define WORDS_1 word a
 #define WORDS_2 WORDS_1, word b
@@ -90,11 +87,6 @@ WITH_CALLER(ucp_mem_unmap, FIRST, 2)
  * of Rust's in between. A window is an integer in MPICH and a pointer in Open MPI, and the low 32
  * bits of either will do as its name.
  */
-OURS void *ummunotify_mpi_function(const char *name, word caller, _Bool makes_a_window);
-OURS uint64_t ummunotify_before_attaching(void);
-OURS void ummunotify_after_attaching(uint64_t since, uint32_t window, word start, word size);
-OURS void ummunotify_before_detaching(uint32_t window, word first, word last);
-OURS void ummunotify_before_synchronising(uint32_t window);
 
 /* MPI_ERR_OTHER in MPICH, and an error in any MPI. */
 #define NO_MPI 15
@@ -140,9 +132,6 @@ AFTER(ummunotify_before_synchronising(b), MPI_Win_lock_all, 2)
 AFTER(ummunotify_before_synchronising(a), MPI_Win_sync, 1)
 
 /* The rest can be seen. Every process has a getenv() already. */
-OURS char *ummunotify_getenv(const char *name, word caller);
-OURS void ummunotify_at_exit(void);
-
 char *getenv(const char *name)
 {
 	return ummunotify_getenv(name, CALLER);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The job of `ummunotify check --job --thorough`, which reads the lines that start with "thorough:".
+ * The job of `ummunotify check --job --thorough`, which reads the lines marked "thorough:".
  * The first rank sends to the last. It prints nothing that names a host or an address.
  */
 #include <dlfcn.h>

@@ -67,7 +67,7 @@ unsafe extern "C" fn ummunotify_getenv(name: *const c_char, caller: usize) -> *c
     let Some(real) = REAL.get() else {
         return null();
     };
-    // SAFETY: Our caller passes a C string, and a value is one too. So is the name that is made here.
+    // SAFETY: Our caller passes a C string, and so are a value and the name that is made here.
     unsafe {
         let value = real(name);
         let (name, text) = (

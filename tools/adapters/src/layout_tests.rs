@@ -236,7 +236,8 @@ fn open_mpi() {
         ]
         .map(|name| format!("typedef void (*mca_rcache_base_module_{name}_fn_t)(void);\n"));
         let declarations = [
-            "typedef int mca_rcache_base_registration_t, mca_rcache_base_component_t, opal_mutex_t;\n",
+            "typedef int mca_rcache_base_registration_t, mca_rcache_base_component_t;\n",
+            "typedef int opal_mutex_t;\n",
             &functions.concat(),
             &cut("enum {"),
             &cut("struct mca_rcache_base_resources_t {"),

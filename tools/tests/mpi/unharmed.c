@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* unharmed SCENARIO PLUGIN: does what a program can do with a stack alone, and fails if it cannot. */
+/* unharmed SCENARIO PLUGIN: does what a program can do alone, and fails if it cannot. */
 #include <dirent.h>
 #include <linux/filter.h>
 #include <linux/mempolicy.h>

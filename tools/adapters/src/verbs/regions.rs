@@ -36,7 +36,10 @@ fn record(known: Option<&Known>, route: Route, request: &Request) -> Option<(Sta
         Route::Announced | Route::Beneath(_) if stack != Stack::Verbs => Some((stack, Kind::Plain)),
         _ if request.is_on_demand() => None,
         _ => {
-            let is_known = matches!(owner, Some(Owner::Stranger(library)) if runtimes::caches_by_address(library));
+            let is_known = match owner {
+                Some(Owner::Stranger(library)) => runtimes::caches_by_address(library),
+                _ => false,
+            };
             let kind = Kind::Foreign {
                 is_renewable: is_known || Switch::RenewKeys.is_on(),
                 may_linger: is_known,
@@ -93,7 +96,7 @@ fn range(start: usize, length: usize) -> Range<usize> {
     start..start.saturating_add(length)
 }
 
-/// Defines a stand-in that takes a domain, a range, perhaps the range's address for peers, and flags.
+/// Defines a stand-in that takes a domain, a range, perhaps its address for keys, and flags.
 macro_rules! stand_in {
     ($name:ident for $symbol:ident $(with $iova:ident)?) => {
         #[unsafe(no_mangle)]
@@ -106,7 +109,7 @@ macro_rules! stand_in {
         ) -> Region {
             let address_for_keys = [$($iova,)? start as u64][0];
             let request = Request { domain, range: range(start, length), address_for_keys, flags };
-            // SAFETY: These are our caller's arguments, and libibverbs returns null or a new region.
+            // SAFETY: These are our caller's arguments. libibverbs returns null or a new region.
             unsafe {
                 $symbol.for_caller(request.driver()).map_or_else(missing, |real| {
                     register(request, true, || real(domain, start, length, $($iova,)? flags))

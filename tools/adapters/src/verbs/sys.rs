@@ -102,17 +102,19 @@ symbols! { unsafe {
         c"ibv_reg_mr_iova";
     pub(super) REG_MR_IOVA2: unsafe extern "C" fn(Domain, usize, usize, u64, c_uint) -> Region =
         c"ibv_reg_mr_iova2";
-    pub(super) REG_MR_EX: unsafe extern "C" fn(Domain, *mut RegionAttributes) -> Region = c"ibv_reg_mr_ex";
-    pub(super) REG_DMABUF_MR: unsafe extern "C" fn(Domain, u64, usize, u64, c_int, c_int) -> Region =
+    pub(super) REG_MR_EX: unsafe extern "C" fn(Domain, *mut RegionAttributes) -> Region =
+        c"ibv_reg_mr_ex";
+    pub(super) REG_DMABUF_MR:
+        unsafe extern "C" fn(Domain, u64, usize, u64, c_int, c_int) -> Region =
         c"ibv_reg_dmabuf_mr";
     pub(super) DRIVER_DEALLOC_PD: unsafe extern "C" fn(Domain) -> c_int = c"ibv_cmd_dealloc_pd";
     pub(super) REREG_MR: unsafe extern "C" fn(Region, c_int, Domain, usize, usize, c_int) -> c_int =
         c"ibv_rereg_mr";
     pub(super) DEREG_MR: unsafe extern "C" fn(Region) -> c_int = c"ibv_dereg_mr";
     pub(super) IS_FORK_INITIALIZED: unsafe extern "C" fn() -> c_int = c"ibv_is_fork_initialized";
-    pub(super) DRIVER_REG_MR:
-        unsafe extern "C" fn(Domain, usize, usize, u64, c_uint, Region, usize, usize, usize, usize) -> c_int =
-        c"ibv_cmd_reg_mr";
+    pub(super) DRIVER_REG_MR: unsafe extern "C" fn(
+        Domain, usize, usize, u64, c_uint, Region, usize, usize, usize, usize
+    ) -> c_int = c"ibv_cmd_reg_mr";
     pub(super) DRIVER_DEREG_MR: unsafe extern "C" fn(Region) -> c_int = c"ibv_cmd_dereg_mr";
 }}
 

@@ -2,8 +2,8 @@
 
 //! The monitor that libfabric imports.
 //!
-//! There is room for one. If another library has one to offer, as Open MPI has its hooks, our checks
-//! go around that. Otherwise they go around one of ours that does nothing.
+//! There is room for one. If another library has one to offer, as Open MPI has its hooks, our
+//! checks go around that. Otherwise they go around one of ours that does nothing.
 //!
 //! libfabric subscribes to a range after it has pinned it, which leaves a window. So the watch is
 //! made at libibverbs, and `subscribe`, which follows on the same thread, only confirms it. Where a

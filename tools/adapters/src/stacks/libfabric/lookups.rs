@@ -113,13 +113,15 @@ macro_rules! operation {
                 // SAFETY: We are called through a wrapped table, with our caller's arguments.
                 unsafe {
                     let real = original((*domain.cast::<fid_domain>()).mr).$field;
-                    look_up($buffer, $region, || real.map_or(MISSING, |real| real(domain, $($argument),*)))
+                    let call = || real.map_or(MISSING, |real| real(domain, $($argument),*));
+                    look_up($buffer, $region, call)
                 }
             }
             // SAFETY: We are called through a wrapped table, with our caller's arguments.
             unsafe {
                 let real = original((*domain.cast::<fid_domain>()).mr).$field;
-                real.filter(|_| gate::is_open(Stack::Libfabric)).unwrap_or(checked)(domain, $($argument),*)
+                let real = real.filter(|_| gate::is_open(Stack::Libfabric));
+                real.unwrap_or(checked)(domain, $($argument),*)
             }
         }
     };

@@ -39,7 +39,7 @@ use crate::{
     process::{self, voice},
 };
 
-/// The providers whose caches ask the monitor at each hit, and that pin through libibverbs or do not.
+/// The providers whose caches ask the monitor at each hit, by whether they use libibverbs.
 const VERBS_PROVIDERS: [&str; 2] = ["verbs", "efa"];
 const OTHER_PROVIDERS: [&str; 2] = ["cxi", "lnx"];
 /// Its cache for zero-copy receives subscribes to a monitor, and never asks it.
@@ -54,7 +54,8 @@ pub(crate) struct FabricAttributes {
 }
 
 symbols! { unsafe {
-    FABRIC: unsafe extern "C" fn(*mut FabricAttributes, *mut *mut fid_fabric, *mut c_void) -> c_int =
+    FABRIC:
+        unsafe extern "C" fn(*mut FabricAttributes, *mut *mut fid_fabric, *mut c_void) -> c_int =
         c"fi_fabric";
     // Releases before 1.13 lack it.
     OPEN: Open = c"fi_open";

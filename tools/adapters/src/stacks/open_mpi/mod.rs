@@ -48,7 +48,7 @@ pub(super) fn route() -> Route {
     WHY_BENEATH.get().map_or(Route::Announced, Route::Beneath)
 }
 
-/// Whether `library` is an Open MPI that will make its caches through us, and so may have its hooks.
+/// Whether `library` is an Open MPI that makes its caches through us, and so may have its hooks.
 pub(crate) fn may_have_hooks(library: &Library) -> bool {
     if !library.is_named(OPEN_MPI.library) {
         return false;

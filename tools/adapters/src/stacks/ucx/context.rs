@@ -22,9 +22,12 @@ use crate::{
 };
 
 symbols! { unsafe {
-    INIT: unsafe extern "C" fn(c_uint, c_uint, usize, usize, *mut usize) -> Status = c"ucp_init_version";
-    READ: unsafe extern "C" fn(*const c_char, *const c_char, *mut usize) -> Status = c"ucp_config_read";
-    MODIFY: unsafe extern "C" fn(usize, *const c_char, *const c_char) -> Status = c"ucp_config_modify";
+    INIT: unsafe extern "C" fn(c_uint, c_uint, usize, usize, *mut usize) -> Status =
+        c"ucp_init_version";
+    READ: unsafe extern "C" fn(*const c_char, *const c_char, *mut usize) -> Status =
+        c"ucp_config_read";
+    MODIFY: unsafe extern "C" fn(usize, *const c_char, *const c_char) -> Status =
+        c"ucp_config_modify";
     RELEASE: unsafe extern "C" fn(usize) = c"ucp_config_release";
 }}
 

@@ -35,7 +35,8 @@ static WHY_NO_CACHE: Reason = Reason::new();
 symbols! { unsafe {
     CREATE: unsafe extern "C" fn(*const c_void, *const c_char, usize, *mut Cache) -> Status =
         c"ucs_rcache_create";
-    SET_HANDLER: unsafe extern "C" fn(c_int, c_int, usize, usize) -> Status = c"ucm_set_event_handler";
+    SET_HANDLER: unsafe extern "C" fn(c_int, c_int, usize, usize) -> Status =
+        c"ucm_set_event_handler";
     OPEN_DOMAIN: unsafe extern "C" fn(usize, usize, usize, usize) -> Status = c"uct_md_open";
 }}
 
