@@ -13,13 +13,14 @@
 #ifdef HIDE
 typedef long function(long, long, long, long, long, long, long, long, long, long);
 
+static function *own(const char *name)
+{
+	return dlsym(dlopen("libibverbs.so.1", RTLD_LAZY), name);
+}
+
 #define PAST_THE_ADAPTERS(name)									\
 	long name(long a, long b, long c, long d, long e, long f, long g, long h, long i, long j) \
-	{											\
-		function *own = dlsym(dlopen("libibverbs.so.1", RTLD_LAZY), #name);		\
-												\
-		return own(a, b, c, d, e, f, g, h, i, j);					\
-	}
+	{ return own(#name)(a, b, c, d, e, f, g, h, i, j); }
 
 PAST_THE_ADAPTERS(ibv_alloc_pd)
 PAST_THE_ADAPTERS(ibv_reg_mr)

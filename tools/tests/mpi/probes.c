@@ -3,20 +3,23 @@
 #include <dlfcn.h>
 #include <stdio.h>
 
+#define WEAK(name) static char name##_here __attribute__((weakref(#name)))
+
 /* Those that a real library may lack, and those by which programs tell whether they have one. */
-#define EACH_NAME(apply)							\
-	apply(MPI_Init) apply(MPI_Initialized) apply(MPI_Finalize)		\
-	apply(MPI_Win_create_c) apply(MPI_Win_allocate_c) apply(fi_open)	\
-	apply(ibv_get_device_list) apply(ibv_reg_mr_ex) apply(ibv_reg_dmabuf_mr)
-
-#define REFER(name) static char weak_##name __attribute__((weakref(#name)));
-#define PRINT(name) printf("weak %s: %d\n", #name, !!&weak_##name);
-
-EACH_NAME(REFER)
+WEAK(MPI_Init);
+WEAK(MPI_Finalize);
+WEAK(MPI_Win_create_c);
+WEAK(MPI_Win_allocate_c);
+WEAK(fi_open);
+WEAK(ibv_get_device_list);
+WEAK(ibv_reg_mr_ex);
 
 int main(int argc, char **argv)
 {
-	EACH_NAME(PRINT)
+	printf("weak MPI: %p %p %p %p\n", &MPI_Init_here, &MPI_Finalize_here,
+	       &MPI_Win_create_c_here, &MPI_Win_allocate_c_here);
+	printf("weak others: %p %p %p\n", &fi_open_here, &ibv_get_device_list_here,
+	       &ibv_reg_mr_ex_here);
 	for (int n = 1; n < argc; n++)
 		printf("dlsym %s: %d\n", argv[n], !!dlsym(RTLD_DEFAULT, argv[n]));
 	return 0;

@@ -100,7 +100,7 @@ static void do_no_harm(void)
 	}
 }
 
-static void register_for_each_use(void)
+static void register_at_each_use(void)
 {
 	char *start = allocate_private(2 * SIZE) + 24;
 
@@ -154,7 +154,7 @@ int main(int argc, char **argv)
 		if (!strcmp(*argv, "harmless"))
 			do_no_harm();
 		if (!strcmp(*argv, "each-use"))
-			register_for_each_use();
+			register_at_each_use();
 		if (!strcmp(*argv, "cost"))
 			print_metric("post", median_of(post_in_vain));
 	}

@@ -121,6 +121,10 @@ impl Ledger {
             (*thread != maker && *stack == Stack::Ucx)
                 && covers(&self.registrations[**whole].range, &range)
         })?;
+        // The stack evicts it in its own time.
+        if let Kind::Foreign { may_linger, .. } = &mut self.registrations[id].kind {
+            *may_linger = true;
+        }
         let registration = &mut self.registrations[whole];
         registration.pinned_in_chunks += range.len();
         if registration.pinned_in_chunks < registration.range.len() {
