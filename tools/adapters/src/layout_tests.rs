@@ -115,6 +115,8 @@ fn libibverbs() {
     ) + &same_values!(
         IBV_FORK_ENABLED,
         IBV_ACCESS_ON_DEMAND,
+        IBV_REREG_MR_CHANGE_TRANSLATION,
+        IBV_REREG_MR_CHANGE_ACCESS,
         IBV_REREG_MR_ERR_INPUT
     ) + &same_fields!(ProtectionDomain, "struct ibv_pd", context)
         + &same_fields!(Queue, "struct ibv_qp", context)

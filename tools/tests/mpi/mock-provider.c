@@ -11,23 +11,45 @@
 #include <string.h>
 
 #ifdef HIDE
-typedef long function(long, long, long, long, long, long, long, long, long, long);
+#define WORDS long a, long b, long c, long d, long e, long f, long g, long h, long i, long j
+#define PAST_THE_ADAPTERS own(__func__)(a, b, c, d, e, f, g, h, i, j)
+
+typedef long function(WORDS);
 
 static function *own(const char *name)
 {
 	return dlsym(dlopen("libibverbs.so.1", RTLD_LAZY), name);
 }
 
-#define PAST_THE_ADAPTERS(name)									\
-	long name(long a, long b, long c, long d, long e, long f, long g, long h, long i, long j) \
-	{ return own(#name)(a, b, c, d, e, f, g, h, i, j); }
+long ibv_alloc_pd(WORDS)
+{
+	return PAST_THE_ADAPTERS;
+}
 
-PAST_THE_ADAPTERS(ibv_alloc_pd)
-PAST_THE_ADAPTERS(ibv_reg_mr)
-PAST_THE_ADAPTERS(ibv_reg_mr_iova2)
-PAST_THE_ADAPTERS(ibv_dereg_mr)
-PAST_THE_ADAPTERS(ibv_cmd_reg_mr)
-PAST_THE_ADAPTERS(ibv_cmd_dereg_mr)
+long ibv_reg_mr(WORDS)
+{
+	return PAST_THE_ADAPTERS;
+}
+
+long ibv_reg_mr_iova2(WORDS)
+{
+	return PAST_THE_ADAPTERS;
+}
+
+long ibv_dereg_mr(WORDS)
+{
+	return PAST_THE_ADAPTERS;
+}
+
+long ibv_cmd_reg_mr(WORDS)
+{
+	return PAST_THE_ADAPTERS;
+}
+
+long ibv_cmd_dereg_mr(WORDS)
+{
+	return PAST_THE_ADAPTERS;
+}
 #else
 int fi_fabric(struct fi_fabric_attr *attributes, struct fid_fabric **fabric, void *context)
 {

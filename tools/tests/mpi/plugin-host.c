@@ -107,6 +107,18 @@ static void domains_come_and_go(struct user *user)
 		must(!pthread_join(threads[n], NULL));
 }
 
+/* One cache is left with a dead entry, while another goes on, at the same address. */
+static void another_cache_idles(const struct user *user)
+{
+	struct user idle = *user;
+
+	idle.domain = idle.plugin->begin();
+	must(misses(&idle));
+	caches_rightly((void *)user);
+	must(misses(&idle) && !misses(&idle));
+	idle.plugin->end(idle.domain);
+}
+
 int main(int argc, char **argv)
 {
 	struct user users[MOST_PLUGINS];
@@ -136,6 +148,8 @@ int main(int argc, char **argv)
 		for (int n = 0; n < count; n++) {
 			if (is("fork"))
 				child_has_its_own_cache(&users[n]);
+			if (is("idle"))
+				another_cache_idles(&users[n]);
 			if (is("threads"))
 				domains_come_and_go(&users[n]);
 			caches_rightly(&users[n]);

@@ -71,6 +71,24 @@ static void replace_again_and_again(void)
 	must(registrations.count == 10 && !unpin(region) && pinned_bytes() == before);
 }
 
+/* Sends of many parts of one stale registration share a fresh one. */
+static void send_many_parts(void)
+{
+	char *start = allocate_private(SIZE);
+	long before = pinned_bytes();
+	struct ibv_mr *region = hold(start);
+
+	for (char value = 'a'; value < 'd'; value++) {
+		must(!madvise(start, SIZE, MADV_DONTNEED) && memset(start, value, SIZE));
+		for (size_t size = SIZE; size; size -= SIZE / 8) {
+			must(*send_bytes(&connection, start + SIZE - size, size, region->lkey) ==
+			     value);
+			must(pinned_bytes() == before + 2 * SIZE);
+		}
+	}
+	must(!unpin(region));
+}
+
 /* The buffer is the far end of a read, so only its remote key is used. */
 static void be_read_after_a_replacement(void)
 {
@@ -149,6 +167,8 @@ int main(int argc, char **argv)
 			send_after_each_replacement();
 		if (!strcmp(*argv, "again"))
 			replace_again_and_again();
+		if (!strcmp(*argv, "parts"))
+			send_many_parts();
 		if (!strcmp(*argv, "remote"))
 			be_read_after_a_replacement();
 		if (!strcmp(*argv, "harmless"))

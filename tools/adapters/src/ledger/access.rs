@@ -8,7 +8,10 @@ use rustix::thread::futex::Timespec;
 use ummunotify::Monitor;
 use ummunotify_job::settings::Switch;
 
-use super::{Ledger, gate, stack};
+use super::{
+    Ledger, gate,
+    stack::{self, Stack},
+};
 use crate::process::{
     self, heap,
     lock::{Lock, PerProcess},
@@ -80,16 +83,24 @@ fn settle(slot: &mut Option<Box<Ledger>>) {
             let is_clear = |count| may_open && ledger.listeners == 0 && count == 0;
             let [first, second, third, _] = ledger.obstacles.map(is_clear);
             let keys = !process::is_audited() && ledger.keys.is_calm();
+            let but_for_queued = is_clear(ledger.obstacles[Stack::Ucx as usize] - ledger.queued);
             let counter = ledger.monitor.as_ref().map_or(0, Monitor::drained_counter);
             gate::set(
                 counter,
-                [first, second, third, keys, ledger.holds.is_calm()],
+                [
+                    first,
+                    second,
+                    third,
+                    keys,
+                    ledger.holds.is_calm(),
+                    but_for_queued,
+                ],
             );
         }
         _ => {
             *slot = None;
             HAS_LEDGER.store(false, Relaxed);
-            gate::set(0, [may_open, may_open, may_open, true, true]);
+            gate::set(0, [may_open, may_open, may_open, true, true, may_open]);
         }
     }
 }

@@ -7,7 +7,7 @@
 //! must ask *before* it searches. The library's `Gate` works alike, but keeps its monitor for good.
 
 use std::sync::atomic::{
-    AtomicU64,
+    AtomicU32, AtomicU64,
     Ordering::{Acquire, Relaxed, Release},
 };
 
@@ -20,13 +20,17 @@ use ummunotify::Monitor;
 use super::stack::Stack;
 use crate::process::lock::{Paged, PerProcess};
 
-/// One for each stack, and one for windows.
-pub(super) const GATES: usize = Stack::ALL.len() + 1;
+/// One for each stack, one for windows, and one for UCX apart from its queued evictions.
+pub(super) const GATES: usize = Stack::ALL.len() + 2;
+const BUCKETS: usize = 509;
 
 /// The module's counter is mapped here while there is a monitor.
 static COUNTER: Paged<AtomicU64> = Paged(AtomicU64::new(0));
 // SAFETY: Zeroes are gates that are shut.
 static LATCHES: PerProcess<[AtomicU64; GATES]> = unsafe { PerProcess::new() };
+/// How many queued evictions there are, by a hash of their names.
+// SAFETY: Zeroes are none.
+static QUEUED: PerProcess<[AtomicU32; BUCKETS]> = unsafe { PerProcess::new() };
 
 #[inline(always)]
 fn is_open_at(index: usize) -> bool {
@@ -41,7 +45,21 @@ pub(crate) fn is_open(stack: Stack) -> bool {
 /// Whether no window's memory has been reported.
 #[inline(always)]
 pub(crate) fn is_open_for_windows() -> bool {
+    is_open_at(GATES - 2)
+}
+
+/// Whether each dead registration of UCX's is gone or [`may_be_queued`].
+#[inline]
+pub(crate) fn is_open_but_for_queued() -> bool {
     is_open_at(GATES - 1)
+}
+
+pub(crate) fn may_be_queued(name: usize) -> bool {
+    QUEUED.for_reading()[name % BUCKETS].load(Relaxed) != 0
+}
+
+pub(super) fn count_queued(name: usize, more: i32) {
+    QUEUED.for_writing()[name % BUCKETS].fetch_add(more as u32, Relaxed);
 }
 
 /// Opens those that `may_open`, as of a drain that saw `counter`, and shuts the rest.

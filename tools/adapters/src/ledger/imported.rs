@@ -41,7 +41,7 @@ impl Ledger {
         Some(is_valid)
     }
 
-    /// Watches what libfabric has pinned without libibverbs. Beyond `most` of those, the oldest is
+    /// Watches what libfabric has pinned without libibverbs. Beyond `most` of those, another is
     /// evicted, since libfabric may have dropped it long ago.
     pub(crate) fn admit_unseen(&mut self, range: &Range<usize>, most: usize) -> Result<()> {
         let is_as_good = |id: &Id| {
@@ -68,13 +68,13 @@ impl Ledger {
             registration.seal();
         }
         self.unseen.push_back(id);
-        if self.unseen.len() > most.saturating_mul(2) {
-            self.unseen
-                .retain(|id| self.registrations.contains_key(*id));
-            while self.unseen.len() > most {
-                if let Some(oldest) = self.unseen.pop_front() {
-                    self.kill(oldest);
-                }
+        // Two steps for each one that is added keep the queue in step with what is left.
+        for _ in 0..2 {
+            let oldest = self.unseen.pop_front();
+            match oldest.filter(|id| self.registrations.get(*id).is_some_and(|it| !it.is_dead)) {
+                Some(id) if self.unseen.len() >= most => self.kill(id),
+                Some(id) => self.unseen.push_back(id),
+                None => {}
             }
         }
         Ok(())

@@ -2,7 +2,7 @@
 
 //! What the ledger knows of work that is posted with the key of a registration that has no adapter.
 
-use std::ops::Range;
+use std::{collections::BTreeSet, ops::Range};
 
 use super::{
     Ledger,
@@ -14,6 +14,8 @@ pub(crate) struct Use {
     pub(crate) id: Id,
     pub(crate) pin: Pin,
     pub(crate) range: Range<usize>,
+    /// That of the whole registration.
+    pub(crate) whole: Range<usize>,
     pub(crate) is_renewable: bool,
     pub(crate) finding: Option<Finding>,
 }
@@ -52,6 +54,7 @@ impl Ledger {
             id,
             pin,
             range,
+            whole: registration.range.clone(),
             is_renewable,
             finding,
         })
@@ -59,33 +62,54 @@ impl Ledger {
 
     /// The local key of a registration that has the present pages, in the place of a stale one.
     ///
-    /// A substitute serves exactly one range of pages. So when any of those is replaced, no
-    /// transfer of a correct program is using it, and it can go.
+    /// Nothing tells us when work ends. But once a page that it used has been replaced, a correct
+    /// program has done with it. A region goes when that holds for all the work that it has served.
     pub(crate) fn find_substitute(&mut self, stale: Id, pages: &Range<usize>) -> Option<u32> {
-        let all = (stale, pages.start, pages.end, 0)..=(stale, pages.start, pages.end, usize::MAX);
-        let substitutes = self.keys.substitutes.range(all);
-        for substitute in substitutes.copied().collect::<Vec<_>>() {
-            let Some(id) = self.pinned_by(substitute.3) else {
-                continue;
-            };
-            match self.examine_hit(id, pages) {
-                Some(None) => return Some(self.registrations[id].pin?.local_key),
-                Some(Some(finding)) if finding.is_certain => self.keys.retire(substitute),
-                _ => {}
+        let same = (stale, pages.start, pages.end, 0)..=(stale, pages.start, pages.end, usize::MAX);
+        let same: Vec<_> = self.keys.substitutes.range(same).map(|it| it.3).collect();
+        if let Some(key) = same.into_iter().find_map(|it| self.key_if_fresh(it, pages)) {
+            return Some(key);
+        }
+        let mut regions = BTreeSet::new();
+        for substitute @ (_, start, end, region) in self.keys.substitutes_of(stale) {
+            match self.pinned_by(region) {
+                Some(id) if self.registrations[id].has_lost(&(start..end)) => {
+                    self.keys.retire(substitute)
+                }
+                _ => _ = regions.insert(region),
             }
         }
-        None
+        let mut regions = regions.into_iter();
+        let (region, key) = regions.find_map(|it| Some((it, self.key_if_fresh(it, pages)?)))?;
+        self.add_substitute(stale, pages, region);
+        Some(key)
+    }
+
+    fn key_if_fresh(&mut self, region: usize, pages: &Range<usize>) -> Option<u32> {
+        let id = self.pinned_by(region)?;
+        let is_fresh = self.examine_hit(id, pages)?.is_none();
+        Some(self.registrations[id].pin.filter(|_| is_fresh)?.local_key)
     }
 
     fn pinned_by(&self, region: usize) -> Option<Id> {
         self.by_pin.get(&region)?.first().copied()
     }
 
-    /// The region lasts until the stale registration ends, if not until its own pages go.
     pub(crate) fn add_substitute(&mut self, stale: Id, pages: &Range<usize>, region: usize) {
         self.keys
-            .substitutes
-            .insert((stale, pages.start, pages.end, region));
+            .add_substitute((stale, pages.start, pages.end, region));
+    }
+
+    /// The runtime is about to register the region anew, so its old pages are no fault. Returns its
+    /// pin, if it was one of these.
+    pub(crate) fn excuse(&mut self, region: usize) -> Option<Pin> {
+        let id = self.pinned_by(region)?;
+        let registration = &mut self.registrations[id];
+        let Kind::Foreign { may_linger, .. } = &mut registration.kind else {
+            return None;
+        };
+        *may_linger = true;
+        registration.pin
     }
 
     /// The caller deregisters it.

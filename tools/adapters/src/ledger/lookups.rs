@@ -87,10 +87,14 @@ impl Ledger {
         None
     }
 
-    /// The stack has evicted it.
+    /// The stack has taken the order to evict it.
     pub(crate) fn note_evicted(&mut self, id: Id) {
         match self.registrations.get(id) {
             Some(registration) if registration.has_unseen_pin => _ = self.end(id),
+            Some(registration) if registration.place != Place::Leaving => {}
+            Some(registration) if registration.stack == Stack::Ucx => {
+                self.set_place(id, Place::Queued)
+            }
             _ => self.set_place(id, Place::Outside),
         }
     }

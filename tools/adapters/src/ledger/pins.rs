@@ -5,7 +5,7 @@
 //! A stack may pin late, or never. So a registration gets the next pin of its thread, if that
 //! covers it. UCX has other threads pin a very large one, in chunks.
 
-use std::{iter, ops::Range};
+use std::{iter, ops::Range, path::Path};
 
 use ummunotify::{Repeat, Result};
 
@@ -22,22 +22,29 @@ use crate::process::{
 };
 
 impl Ledger {
-    /// This thread is about to ask libibverbs for `range`.
-    pub(crate) fn take_awaiting(&mut self, range: &Range<usize>, is_on_demand: bool) -> Awaiting {
+    /// This thread is about to ask libibverbs for `range`, perhaps on behalf of these stacks.
+    pub(crate) fn take_awaiting(
+        &mut self,
+        range: &Range<usize>,
+        stacks: &[Stack],
+        is_on_demand: bool,
+    ) -> Awaiting {
         let (thread, pages) = (this_thread(), pages_of(range));
         // This may be a second pin of a registration, for another device.
         if self.has_followers && !is_on_demand {
             for id in self
                 .by_range
-                .maybe_equal(&pages)
-                .chain(self.by_range.maybe_equal(range))
+                .maybe_within(&pages)
+                .chain(self.by_range.maybe_covering(range))
             {
-                self.registrations[id].follows_pages = false;
+                let other = &mut self.registrations[id];
+                other.follows_pages &=
+                    !(covers(&other.range, range) || covers(&pages, &other.range));
             }
         }
-        let latest = [Stack::OpenMpi, Stack::Ucx].map(|it| self.by_maker.remove(&(thread, it)));
+        let latest = stacks.iter().map(|it| self.by_maker.remove(&(thread, *it)));
         let mut awaiting = Awaiting::new();
-        for id in latest.into_iter().flatten() {
+        for id in latest.flatten() {
             let registration = &mut self.registrations[id];
             if covers(&pages, &registration.range) {
                 registration.may_rewatch = registration.is_valid();
@@ -93,7 +100,9 @@ impl Ledger {
             return Ok(());
         };
         (registration.pin, registration.used_at) = (Some(pin), tick());
-        registration.follows_pages = pin.is_on_demand;
+        // UCX may also have had knem pin it, which we would not see.
+        registration.follows_pages = pin.is_on_demand
+            && (registration.stack != Stack::Ucx || !Path::new("/dev/knem").exists());
         self.has_followers |= pin.is_on_demand;
         self.by_pin.entry(pin.region).or_default().push(id);
         match registration.kind {
@@ -103,7 +112,7 @@ impl Ledger {
                 return self.observe(id);
             }
             _ if process::is_audited() => return self.observe(id),
-            _ if registration.wants_seal => registration.seal(),
+            _ if registration.wants_seal => _ = registration.seal(),
             _ => {}
         }
         Ok(())
@@ -167,13 +176,16 @@ impl Ledger {
             return Ok(());
         }
         registration.is_observed = true;
-        // A pin can end its own watch, when it breaks copy-on-write. One that is made after the pin
-        // cannot vouch for it to a cache.
-        if !registration.is_valid() {
-            self.kill(id);
-            self.watch(id, Repeat::Always)?;
+        if registration.is_valid() && registration.seal() {
+            return Ok(());
         }
-        self.registrations[id].seal();
+        // With no seal, a watch that was made for a cache reports only once. And a pin can end its
+        // own watch, when it breaks copy-on-write. A new watch vouches only for what comes after.
+        let old = self.watch(id, Repeat::Always)?;
+        if !old.is_some_and(|old| old.is_valid()) {
+            self.kill(id);
+            self.registrations[id].seal();
+        }
         Ok(())
     }
 }

@@ -7,7 +7,7 @@ use std::ops::Range;
 use ummunotify::{Causes, Event, Repeat, Result, Watch};
 
 use super::{
-    Ledger,
+    Ledger, gate,
     registration::{Id, Kind, Place, Registration},
     stack::Stack,
     tick,
@@ -60,7 +60,7 @@ impl Ledger {
         // An audit vouches for nothing, so it can watch after the pin.
         let mut watched = Ok(());
         if !range.is_empty() && kind.is_cacheable() && !process::is_audited() {
-            watched = self.watch(id, Repeat::Once);
+            watched = self.watch(id, Repeat::Once).map(drop);
         }
         self.change(id, |it| {
             (it.place, it.is_dead) = (place, it.watch.is_none())
@@ -68,33 +68,56 @@ impl Ledger {
         (id, watched)
     }
 
-    /// Gives the registration a new watch, in the place of any that it has.
-    pub(super) fn watch(&mut self, id: Id, repeat: Repeat) -> Result<()> {
+    /// Gives the registration a new watch, and returns any that it had.
+    pub(super) fn watch(&mut self, id: Id, repeat: Repeat) -> Result<Option<Watch>> {
         let range = self.registrations[id].range.clone();
         let watch = self.monitor()?.watch(range, repeat)?;
         self.by_watch.insert(watch.id(), id);
         let registration = &mut self.registrations[id];
-        match registration.watch.replace(watch) {
+        let old = registration.watch.replace(watch);
+        match &old {
             Some(old) => _ = self.by_watch.remove(&old.id()),
             None if registration.kind != Kind::Plain => registration.counts().watches.add(),
             None => {}
         }
-        Ok(())
+        Ok(old)
     }
 
     /// All changes of a registration's place, life and users go through this.
     pub(super) fn change(&mut self, id: Id, change: impl FnOnce(&mut Registration)) {
-        let Some(registration) = self.registrations.get_mut(id) else {
+        let Some(was_awaiting) = self
+            .registrations
+            .get(id)
+            .map(Registration::awaits_eviction)
+        else {
             return;
         };
-        let (stack, was_awaiting) = (registration.stack as usize, registration.awaits_eviction());
-        self.obstacles[stack] -= usize::from(registration.shuts_the_gate());
-        self.shared.unlist(id, registration);
-        change(registration);
-        self.obstacles[stack] += usize::from(registration.shuts_the_gate());
-        self.shared.list(id, registration);
+        self.count(id, -1);
+        change(&mut self.registrations[id]);
+        self.count(id, 1);
+        let registration = &self.registrations[id];
         if registration.awaits_eviction() && !was_awaiting {
-            self.unevicted[stack].push(id);
+            self.unevicted[registration.stack as usize].push(id);
+        }
+    }
+
+    /// Adds the registration to the sums that its state belongs in, or with -1 takes it out.
+    #[inline]
+    fn count(&mut self, id: Id, sign: i8) {
+        let registration = &self.registrations[id];
+        if registration.shuts_the_gate() {
+            let obstacles = &mut self.obstacles[registration.stack as usize];
+            *obstacles = obstacles.wrapping_add_signed(sign.into());
+            if let (Place::Queued, Kind::Named { name, .. }) =
+                (registration.place, registration.kind)
+            {
+                self.queued = self.queued.wrapping_add_signed(sign.into());
+                gate::count_queued(name, sign.into());
+            }
+        }
+        match sign {
+            1 => self.shared.list(id, registration),
+            _ => self.shared.unlist(id, registration),
         }
     }
 
@@ -117,10 +140,10 @@ impl Ledger {
     }
 
     pub(crate) fn end(&mut self, id: Id) -> Option<()> {
+        self.registrations.get(id)?;
         self.release_windows_on(id);
+        self.count(id, -1);
         let registration = self.registrations.remove(id)?;
-        self.obstacles[registration.stack as usize] -= usize::from(registration.shuts_the_gate());
-        self.shared.unlist(id, &registration);
         self.by_range.remove(&registration.range, id);
         self.stop_awaiting(id, registration.maker, registration.stack);
         match registration.kind {
@@ -170,7 +193,7 @@ impl Ledger {
 
     fn judge(&mut self, id: Id, event: &Event) {
         let registration = &self.registrations[id];
-        // Only its range's end is news to a registration that follows the pages.
+        // A registration that follows its pages ends only with its mapping.
         let is_harmless = registration.follows_pages
             && !registration.is_dead
             && !event.causes.contains(Causes::UNMAPPED);

@@ -57,6 +57,8 @@ pub(crate) enum Place {
     Inside,
     /// The stack has been told to evict it.
     Leaving,
+    /// UCX has queued its eviction, which an idle cache may put off for ever.
+    Queued,
 }
 
 /// What libibverbs has registered.
@@ -142,10 +144,10 @@ impl Registration {
     }
 
     /// One that cannot be sealed is never kept through a report, and only its unmapping is certain.
-    pub(super) fn seal(&self) {
-        if let (Some(watch), true) = (&self.watch, self.holds_pages()) {
-            let _ = watch.seal(self.pin.is_none_or(|pin| pin.is_writable));
-        }
+    pub(super) fn seal(&self) -> bool {
+        let is_writable = self.pin.is_none_or(|pin| pin.is_writable);
+        let watch = self.watch.as_ref().filter(|_| self.holds_pages());
+        watch.is_some_and(|watch| watch.seal(is_writable).is_ok())
     }
 
     /// Runs a recheck of the watch, and counts it if it revives that.
@@ -175,6 +177,20 @@ impl Registration {
             }
             None => self.reports.push(report),
         }
+    }
+
+    /// Whether it is certain that some page of `part` has gone.
+    pub(super) fn has_lost(&self, part: &Range<usize>) -> bool {
+        let is_reported = self
+            .reports
+            .iter()
+            .any(|it| !overlap(&it.0, part).is_empty());
+        let verdict = self
+            .watch
+            .as_ref()
+            .filter(|_| is_reported)
+            .map(|it| it.compare(part.clone()));
+        matches!(verdict, Some(Verdict::Replaced | Verdict::Unmapped))
     }
 
     /// Whether `part` has other pages than were pinned.

@@ -44,6 +44,8 @@ pub(crate) struct Ledger {
 
     /// How many registrations keep each stack's gate shut.
     pub(super) obstacles: [usize; STACKS],
+    /// How many of those of UCX are queued for eviction.
+    pub(super) queued: usize,
     pub(super) unevicted: [Vec<Id>; STACKS],
     /// How many calls want every lookup to come here, and for how many more lookups at most.
     pub(super) listeners: usize,
@@ -51,7 +53,7 @@ pub(crate) struct Ledger {
 
     pub(super) holds: Holds,
     pub(super) shared: Shared,
-    /// libfabric's registrations whose pins we did not see, oldest first.
+    /// libfabric's registrations whose pins we did not see.
     pub(super) unseen: VecDeque<Id>,
     pub(super) keys: Keys,
     /// Whether any pin has been on demand.

@@ -55,8 +55,8 @@ pub(crate) fn check(name: usize) -> Option<bool> {
     ledger::with(|ledger| Some(ledger.check(ledger.named(name)?)))
 }
 
-/// Passes each dead registration that the stack can find to `evict`, which says whether that has
-/// taken effect already. Call it before a search, so that nothing new is pinned beside the dead.
+/// Passes each dead registration that the stack can find to `evict`, which says whether the
+/// stack took that. Call it before a search, so that nothing new is pinned beside the dead.
 pub(crate) fn sweep(stack: Stack, evict: impl Fn(&Dead) -> bool) {
     let mut evicted = None;
     while let Some(dead) = ledger::with(|ledger| {

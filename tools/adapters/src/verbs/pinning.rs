@@ -11,7 +11,7 @@ use crate::{
     ledger::{self, Awaiting, Id, Kind, Ledger, Pin, Stack},
     policy::{audit, keys, protect},
     process,
-    stacks::libfabric,
+    stacks::{libfabric, ucx},
 };
 
 pub(super) struct Request {
@@ -67,10 +67,15 @@ pub(super) fn begin(request: &Request, record: Option<(Stack, Kind)>) -> Pinning
     if matches!(record, Some((_, Kind::Imported))) && !process::is_audited() {
         libfabric::import::sweep();
     }
+    // UCX can begin a registration and never pin it, so another library's pin must not take that.
+    let stacks = match matches!(record, Some((Stack::Ucx, _))) || ucx::is_registering() {
+        true => &[Stack::OpenMpi, Stack::Ucx][..],
+        false => &[Stack::OpenMpi],
+    };
     let mut watched = Ok(());
     let begin = |ledger: &mut Ledger| {
         let mut pinning = Pinning {
-            awaiting: ledger.take_awaiting(&request.range, request.is_on_demand()),
+            awaiting: ledger.take_awaiting(&request.range, stacks, request.is_on_demand()),
             own: None,
         };
         if let Some((stack, kind)) =

@@ -260,8 +260,27 @@ unsafe extern "C" fn ummunotify_ibv_rereg_mr(
         let Some(real) = real.filter(|_| !may_be_shared(region)) else {
             return with_errno(libc::EOPNOTSUPP, IBV_REREG_MR_ERR_INPUT);
         };
+        let old = ledger::with(|ledger| ledger.excuse(region.addr()));
         note_unpin(region);
-        real(region, flags, domain, start, length, access)
+        let result = real(region, flags, domain, start, length, access);
+        if let Some(old) = old.filter(|_| matches!(result, 0 | IBV_REREG_MR_ERR_INPUT)) {
+            let has = |flag| result == 0 && flags & flag != 0;
+            let request = Request {
+                domain: (*region).pd,
+                range: range((*region).addr, (*region).length),
+                address_for_keys: match has(IBV_REREG_MR_CHANGE_TRANSLATION) {
+                    true => start as u64,
+                    false => old.address_for_keys,
+                },
+                flags: match has(IBV_REREG_MR_CHANGE_ACCESS) {
+                    true => access as c_uint,
+                    false => old.is_writable.into(),
+                },
+            };
+            let error = last_errno();
+            with_errno(error, register(request, false, || region));
+        }
+        result
     }
 }
 

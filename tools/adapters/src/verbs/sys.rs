@@ -88,6 +88,8 @@ pub(crate) const IBV_FORK_ENABLED: c_int = 1;
 pub(crate) const IBV_ACCESS_ON_DEMAND: c_uint = 1 << 6;
 pub(crate) const IBV_REG_MR_MASK_IOVA: u64 = 1 << 0;
 pub(crate) const IBV_REG_MR_MASK_ADDR: u64 = 1 << 1;
+pub(crate) const IBV_REREG_MR_CHANGE_TRANSLATION: c_int = 1 << 0;
+pub(crate) const IBV_REREG_MR_CHANGE_ACCESS: c_int = 1 << 2;
 pub(crate) const IBV_REREG_MR_ERR_INPUT: c_int = -1;
 
 pub(crate) type Domain = *const ProtectionDomain;

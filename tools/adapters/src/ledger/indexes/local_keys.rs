@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::ledger::registration::{Id, Pin};
 
-/// A stale registration, the pages for which another stands in, and that other's region.
+/// A stale registration, pages that work has used of it, and the region that stood in for those.
 pub(crate) type Substitute = (Id, usize, usize, usize);
 
 #[derive(Default)]
@@ -18,6 +18,8 @@ pub(crate) struct Keys {
     /// Those that have been reported, and not since been found unchanged.
     pub(crate) doubted: FxHashSet<Id>,
     pub(crate) substitutes: BTreeSet<Substitute>,
+    /// How many substitutes each region serves.
+    uses: FxHashMap<usize, usize>,
     /// The regions of substitutes that nothing can be using.
     pub(crate) spent: Vec<usize>,
 }
@@ -40,14 +42,28 @@ impl Keys {
             self.known.remove(&(pin.device, pin.local_key));
         }
         self.doubted.remove(&id);
-        let all = (id, 0, 0, 0)..=(id, usize::MAX, usize::MAX, usize::MAX);
-        while let Some(substitute) = self.substitutes.range(all.clone()).next().copied() {
+        for substitute in self.substitutes_of(id) {
             self.retire(substitute);
+        }
+    }
+
+    pub(crate) fn substitutes_of(&self, id: Id) -> Vec<Substitute> {
+        let all = (id, 0, 0, 0)..=(id, usize::MAX, usize::MAX, usize::MAX);
+        self.substitutes.range(all).copied().collect()
+    }
+
+    pub(crate) fn add_substitute(&mut self, substitute: Substitute) {
+        if self.substitutes.insert(substitute) {
+            *self.uses.entry(substitute.3).or_default() += 1;
         }
     }
 
     pub(crate) fn retire(&mut self, substitute: Substitute) {
         self.substitutes.remove(&substitute);
-        self.spent.push(substitute.3);
+        let region = substitute.3;
+        match self.uses.remove(&region) {
+            Some(uses @ 2..) => _ = self.uses.insert(region, uses - 1),
+            _ => self.spent.push(region),
+        }
     }
 }

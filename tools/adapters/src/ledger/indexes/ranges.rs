@@ -13,7 +13,7 @@ const MOST_CANDIDATES: usize = 64;
 /// length, which bounds how far below an address one that covers it can start.
 #[derive(Default)]
 pub(crate) struct Ranges {
-    starts: BTreeSet<(u32, usize, Id)>,
+    starts: BTreeSet<(u32, usize, usize, Id)>,
     /// A bit for each class that has been used.
     classes: usize,
 }
@@ -25,18 +25,30 @@ fn class_of(range: &Range<usize>) -> u32 {
 impl Ranges {
     pub(crate) fn insert(&mut self, range: &Range<usize>, id: Id) {
         self.classes |= 1 << class_of(range);
-        self.starts.insert((class_of(range), range.start, id));
+        self.starts
+            .insert((class_of(range), range.start, range.end, id));
     }
 
     pub(crate) fn remove(&mut self, range: &Range<usize>, id: Id) {
-        self.starts.remove(&(class_of(range), range.start, id));
+        self.starts
+            .remove(&(class_of(range), range.start, range.end, id));
+    }
+
+    /// From one start and end, up to another.
+    fn between(
+        &self,
+        class: u32,
+        from: (usize, usize),
+        to: (usize, usize),
+    ) -> impl DoubleEndedIterator<Item = Id> {
+        // An id's first field is its index, and no registration has the index 0.
+        let least = Id::from(slotmap::KeyData::from_ffi(0));
+        let bounds = (class, from.0, from.1, least)..(class, to.0, to.1, least);
+        self.starts.range(bounds).map(|entry| entry.3)
     }
 
     fn starting_in(&self, class: u32, starts: Range<usize>) -> impl DoubleEndedIterator<Item = Id> {
-        // An id's first field is its index, and no registration has the index 0.
-        let least = Id::from(slotmap::KeyData::from_ffi(0));
-        let bounds = (class, starts.start, least)..(class, starts.end, least);
-        self.starts.range(bounds).map(|entry| entry.2)
+        self.between(class, (starts.start, 0), (starts.end, 0))
     }
 
     fn used_classes(&self, mut among: usize) -> impl Iterator<Item = u32> {
@@ -50,7 +62,12 @@ impl Ranges {
 
     /// All that may be equal to the range.
     pub(crate) fn maybe_equal(&self, range: &Range<usize>) -> impl Iterator<Item = Id> {
-        self.starting_in(class_of(range), range.start..range.start.saturating_add(1))
+        let next = match range.end.checked_add(1) {
+            Some(end) => (range.start, end),
+            None => (range.start.saturating_add(1), 0),
+        };
+        let same = (range.start, range.end);
+        self.between(class_of(range), same, next.max(same))
     }
 
     /// The nearest of those that may cover the range.

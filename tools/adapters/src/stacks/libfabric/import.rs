@@ -57,18 +57,13 @@ static NO_OPERATIONS: fi_ops_mem_monitor = fi_ops_mem_monitor {
 ///
 /// The instance's `fi_open` has just given this object for `mr_cache`.
 pub(super) unsafe fn intercept(instance: &Instance, importer: *mut fid) {
-    // Some releases give the same object each time.
-    let is_ours = |table: &fi_ops| table.bind.is_some_and(|it| it as usize == bind as usize);
     instance.importer.store(importer.addr(), Relaxed);
+    let intercepted = |table| fi_ops {
+        bind: Some(bind),
+        ..table
+    };
     // SAFETY: The object has a table.
-    unsafe {
-        if !is_ours(&*(*importer).ops) {
-            wrap(&mut (*importer).ops, |table| fi_ops {
-                bind: Some(bind),
-                ..table
-            });
-        }
-    }
+    unsafe { wrap(&mut (*importer).ops, intercepted) };
 }
 
 unsafe extern "C" fn bind(importer: *mut fid, bound: *mut fid, flags: u64) -> c_int {

@@ -31,7 +31,7 @@ const MISSING: c_int = -libc::ENOSYS;
 
 /// # Safety
 ///
-/// The fabric is open, and no other thread has it yet.
+/// The fabric is open. No other thread has it yet, unless this has been called for it before.
 pub(super) unsafe fn observe(fabric: *mut fid_fabric) {
     // SAFETY: An open fabric has a live table, and the caller vouches that we may replace it.
     unsafe {

@@ -109,8 +109,8 @@ pub(super) fn route(maker: Maker) -> Route {
                 false => Route::Beneath("its version is unknown, and did not pass the self-test"),
             }
         }
-        _ if kdreg2::is_chosen() => Route::Announced,
-        _ if !own_monitor_is_off() => {
+        Some(_) if kdreg2::is_chosen() => Route::Announced,
+        _ if !own_monitor_is_off() && !kdreg2::is_chosen() => {
             status::report_left_alone(Stack::Libfabric, "ours cannot be imported");
             Route::Announced
         }
@@ -158,7 +158,7 @@ unsafe extern "C" fn ummunotify_fi_fabric(
         return -libc::ENOSYS;
     };
     // SAFETY: These are our caller's arguments. After a success, libfabric has found the provider
-    // by this name and stored the fabric, which no other thread has yet.
+    // by this name and stored the fabric, which is new or has been given through us before.
     unsafe {
         let result = real(attributes, fabric, context);
         if result == 0 {

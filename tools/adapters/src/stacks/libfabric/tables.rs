@@ -43,6 +43,10 @@ pub(super) unsafe fn wrap<T: Copy>(table: &mut *mut T, change: impl FnOnce(T) ->
     if table.is_null() {
         return false;
     }
+    // Some providers give the same object each time.
+    if COPIES.rows().any(|row| row.0.get().cast() == *table) {
+        return true;
+    }
     // SAFETY: Zeroes are a valid `T`. The original has as many bytes as its first word says, and
     // no more than those, or than a `T` holds, are copied. A `Wrapped` is words, and fits.
     let words = unsafe {
@@ -98,6 +102,18 @@ mod tests {
     #[test]
     fn a_newer_table_claims_only_what_was_copied() {
         assert_eq!(wrapped(6), [32, 7, 7, 7]);
+    }
+
+    #[test]
+    fn a_table_is_wrapped_only_once() {
+        let mut given = [32, 7, 8, 9_usize];
+        let mut table = given.as_mut_ptr().cast::<fi_ops_mr>();
+        // SAFETY: The table starts with its size, and its functions are never called.
+        unsafe {
+            wrap(&mut table, |table| fi_ops_mr { reg: None, ..table });
+            wrap(&mut table, |table| fi_ops_mr { reg: None, ..table });
+            assert!(original(table).reg.is_some());
+        }
     }
 
     #[test]

@@ -9,7 +9,10 @@ use std::{
     cell::Cell,
     ffi::{c_char, c_int, c_void},
     ptr::from_ref,
-    sync::OnceLock,
+    sync::{
+        OnceLock, RwLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use crate::{
@@ -62,6 +65,20 @@ struct Original {
 /// By the address of the module.
 static CACHES: Table<Original> = Table::new();
 
+/// Open MPI's evictions are not safe beside another thread's use of the same registration. Alone it
+/// evicts only what is being freed, but we also evict after a needless report.
+static USES: RwLock<()> = RwLock::new(());
+pub(super) static HAS_THREADS: AtomicBool = AtomicBool::new(false);
+
+#[inline(always)]
+fn apart_from_evictions(call: impl FnOnce() -> c_int) -> c_int {
+    if !HAS_THREADS.load(Relaxed) {
+        return call();
+    }
+    let _shared = USES.read();
+    call()
+}
+
 thread_local! {
     /// What this thread has registered, during the lookup that it is in.
     static FRESH: Cell<Option<usize>> = const { Cell::new(None) };
@@ -95,6 +112,9 @@ pub(super) unsafe fn create(
             Some(functions) => {
                 let _ = row.module.set(*functions);
                 (functions.rcache_register, functions.rcache_finalize) = (look_up, finalize);
+                if HAS_THREADS.load(Relaxed) {
+                    functions.rcache_deregister = release;
+                }
                 row.publish(module.addr());
             }
             None => row.release(),
@@ -106,6 +126,13 @@ pub(super) unsafe fn create(
 #[inline(always)]
 fn original(module: usize) -> Option<&'static Module> {
     CACHES.get(module)?.module.get()
+}
+
+unsafe extern "C" fn release(module: *mut Module, name: usize) -> c_int {
+    original(module.addr()).map_or(OPAL_ERROR, |real| {
+        // SAFETY: These are our caller's arguments.
+        apart_from_evictions(|| unsafe { (real.rcache_deregister)(module, name) })
+    })
 }
 
 unsafe extern "C" fn finalize(module: *mut Module) {
@@ -152,6 +179,7 @@ unsafe extern "C" fn deregister(row: *mut c_void, name: usize) -> c_int {
 
 /// Open MPI refuses to drop a registration in use by its base. An odd address is never one.
 fn evict(module: usize, address: usize) -> bool {
+    let _alone = USES.write();
     original(module).is_some_and(|real| {
         // SAFETY: The module is live, since the table has it. This only looks the address up.
         unsafe { (real.rcache_invalidate_range)(module as _, address | 1, 1) == OPAL_SUCCESS }
@@ -186,7 +214,9 @@ unsafe extern "C" fn look_up(
         let Some(real) = real else {
             return checked_look_up(module, start, length, flags, access, found);
         };
-        let result = (real.rcache_register)(module, start, length, flags, access, found);
+        let result = apart_from_evictions(|| {
+            (real.rcache_register)(module, start, length, flags, access, found)
+        });
         // A registration keeps the gate shut until it is finished.
         if !gate::is_open(Stack::OpenMpi) {
             finish_registering(flags);
@@ -213,7 +243,9 @@ unsafe extern "C" fn checked_look_up(
             false => protect::sweep(Stack::OpenMpi, |dead| evict(dead.cache, dead.middle)),
         }
         // SAFETY: These are our caller's arguments.
-        let result = unsafe { (real.rcache_register)(module, start, length, flags, access, found) };
+        let result = apart_from_evictions(|| unsafe {
+            (real.rcache_register)(module, start, length, flags, access, found)
+        });
         // One that was registered just now is good for this transfer.
         if finish_registering(flags) || result != OPAL_SUCCESS {
             return result;
@@ -231,6 +263,6 @@ unsafe extern "C" fn checked_look_up(
         }
         evict(module.addr(), start);
         // SAFETY: We hold the registration, and our caller never sees it.
-        unsafe { (real.rcache_deregister)(module, name) };
+        unsafe { release(module, name) };
     }
 }

@@ -31,6 +31,7 @@ const UNDECIDED: c_int = -1;
 symbols! { unsafe {
     LEAVE_PINNED: *mut c_int = c"opal_leave_pinned";
     LEAVE_PINNED_PIPELINE: *mut bool = c"opal_leave_pinned_pipeline";
+    USES_THREADS: *const bool = c"opal_uses_threads";
     CREATE: unsafe extern "C" fn(*const c_char, *mut c_void, *const Resources) -> *mut Module =
         c"mca_rcache_base_module_create";
 }}
@@ -121,6 +122,8 @@ unsafe extern "C" fn ummunotify_mca_rcache_base_module_create(
     // SAFETY: Open MPI makes its caches while it starts up, on one thread, and itself reads and
     // writes these variables then. `check_release` admits only releases that take these structures.
     unsafe {
+        let has_threads = USES_THREADS.for_caller(caller).is_none_or(|it| *it);
+        cache::HAS_THREADS.fetch_or(has_threads, Relaxed);
         let served = why_not.and_then(|()| {
             cache::create(*resources, create).ok_or_else(|| "it has too many caches".into())
         });

@@ -69,6 +69,12 @@ pub(super) static CACHES: Table<Known> = Table::new();
 thread_local! {
     /// The region that this thread registered last.
     pub(super) static FRESH: Cell<*mut Region> = const { Cell::new(null_mut()) };
+    static IS_REGISTERING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether this thread is in the callback by which one of our caches registers a region.
+pub(crate) fn is_registering() -> bool {
+    IS_REGISTERING.get()
 }
 
 fn tag(functions: Functions, is_served: bool) -> usize {
@@ -212,6 +218,7 @@ unsafe extern "C" fn register(
         range,
         Place::Inside,
     );
+    let outer = IS_REGISTERING.replace(true);
     let status = known
         .operations
         .mem_reg
@@ -219,6 +226,7 @@ unsafe extern "C" fn register(
             // SAFETY: UCX's arguments, with the context that the callback expects.
             unsafe { real(known.context as _, cache, argument, region, flags) }
         });
+    IS_REGISTERING.set(outer);
     match status {
         UCS_OK => FRESH.set(region),
         _ => protect::end(region.addr()),

@@ -47,7 +47,7 @@ fn sweep() {
     protect::sweep(Stack::Ucx, |dead| {
         // SAFETY: `register` gave the ledger this function, which only looks the address up.
         unsafe { transmute::<usize, Evict>(dead.cache)(dead.middle, 1) };
-        false
+        true
     });
 }
 
@@ -105,11 +105,16 @@ unsafe extern "C" fn checked_lookup(table: usize, address: usize, caller: usize)
         }
         return region;
     }
-    sweep();
-    if protect::is_quiet(Stack::Ucx) {
-        return search();
+    if !gate::is_open_but_for_queued() {
+        sweep();
     }
+    let is_quiet = gate::is_open_but_for_queued();
     let region = search();
+    // Our caller keeps the table from changing, so a region that it has is still counted.
+    if is_quiet && !gate::may_be_queued(region.addr()) {
+        Stack::Ucx.count_check();
+        return region;
+    }
     // UCX has other tables, such as one of the types of memory.
     if region.is_null() || protect::check(region.addr()).unwrap_or_else(|| !is_served_table(table))
     {
@@ -155,7 +160,9 @@ unsafe extern "C" fn checked_get(
     };
     // SAFETY: These are our caller's arguments.
     let get = || unsafe { real(cache, address, length, fourth, fifth, sixth, seventh) };
-    let Some(known) = known.filter(|it| it.shape.is_some() && !gate::is_open(Stack::Ucx)) else {
+    // This call empties the queue of evictions before it searches.
+    let Some(known) = known.filter(|it| it.shape.is_some() && !gate::is_open_but_for_queued())
+    else {
         return get();
     };
     let found = match known.shape {

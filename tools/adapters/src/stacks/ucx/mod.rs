@@ -16,6 +16,7 @@ use std::{
 
 use ummunotify_job::stacks::{Series, UCX};
 
+pub(crate) use self::cache::is_registering;
 use self::{
     cache::{CACHES, DESTROY, Functions},
     context::choose_shortcuts,
