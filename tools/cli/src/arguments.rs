@@ -139,6 +139,23 @@ pub struct Job {
     pub program: Program,
 }
 
+#[derive(Args)]
+pub struct Logs {
+    /// Files, or folders of them; standard input if there are none, or for `-`
+    #[arg(value_name = "FILE", value_hint = ValueHint::AnyPath)]
+    pub paths: Vec<PathBuf>,
+    /// Count only this job
+    #[arg(long, value_name = "ID")]
+    pub job: Option<String>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Exit with 3 if a rank may have moved wrong data, and otherwise with 1 if a message was
+    /// unreadable or none was found
+    #[arg(long)]
+    pub exit_code: bool,
+}
+
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Format {
     /// For a batch script
@@ -227,24 +244,16 @@ Examples:
     },
     /// Sum up the messages of a job, or of a whole site
     #[command(after_help = "\
-It reads the JSON that --log and --json write, wherever in a line that starts. Other lines, and
-messages that are cut short, are skipped and counted. A protected rank leaves a message only under
---report.
+It finds the JSON that --log and --json write, in a job's output, in a system log or in the output
+of journalctl, and unpacks gzip. Other lines, and messages that are cut short, are skipped and
+counted. A protected rank leaves a message only under --report.
+
+A file that cannot be read is named, and makes the exit status 1.
 
 Examples:
-  ummunotify report /var/log/ummunotify
+  ummunotify report --exit-code /var/log/ummunotify
   journalctl -t ummunotify | ummunotify report --job 4711")]
-    Report {
-        /// Files, or folders of them; standard input if there are none, or for `-`
-        #[arg(value_name = "FILE", value_hint = ValueHint::AnyPath)]
-        paths: Vec<PathBuf>,
-        /// Count only this job
-        #[arg(long, value_name = "ID")]
-        job: Option<String>,
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
-    },
+    Report(Logs),
     /// Check that this node is ready
     #[command(after_help = "\
 The exit status is 0 if the node is ready, even with warnings, and 1 if it is not.

@@ -99,7 +99,7 @@ fn act(action: Action) -> ExitCode {
             };
             printing(|| env::print(plan, (!json).then_some(format)))
         }
-        Action::Report { paths, job, json } => printing(|| report::report(&paths, job, json)),
+        Action::Report(logs) => printing(|| report::report(logs)),
         Action::Check {
             json,
             job,

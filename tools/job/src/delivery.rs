@@ -20,9 +20,6 @@ use crate::{
     settings::{LOG, Switch},
 };
 
-/// How every line of JSON begins.
-pub const JSON_START: &str = r#"{"ummunotify":"#;
-
 impl Notice {
     /// Writes a line of JSON to the log if there is one, and otherwise a line to standard error.
     pub fn say(self, as_json: bool) {

@@ -149,6 +149,9 @@ pub enum Notice {
 /// How the sentence of [`Notice::StaleKey`] begins.
 pub const STALE_KEY: &str = "work was posted with a key whose pages were replaced";
 
+/// How the sentence of [`Notice::InUse`] begins. Under `--strict` it is the reason for stopping.
+pub const IN_USE: &str = "memory in use by a window or a transfer was replaced";
+
 impl Notice {
     /// What `--strict` says in this notice's place.
     #[must_use]
@@ -218,11 +221,7 @@ impl fmt::Display for Notice {
                 "{STALE_KEY}, so its data is wrong: {memory}, called from {}",
                 site.escape_debug()
             ),
-            Self::InUse(memory) => write!(
-                out,
-                "memory in use by a window or a transfer was replaced, so its data may be wrong: \
-                 {memory}"
-            ),
+            Self::InUse(memory) => write!(out, "{IN_USE}, so its data may be wrong: {memory}"),
             Self::Uncached { stack, reason } => {
                 write!(out, "{stack} runs without its registration cache: {reason}")
             }

@@ -2,59 +2,54 @@
 
 //! `report`: sums up the messages of a job or of a site.
 
+mod files;
 mod ranks;
 mod reader;
 mod summary;
 
 use std::{
-    fs::{self, File},
-    io::{self, BufReader, Write},
-    path::{Path, PathBuf},
+    io::{self, Write},
     process::ExitCode,
 };
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use self::{
+    files::Unread,
     ranks::{Ranks, State},
     reader::Reader,
     summary::Summary,
 };
+use crate::arguments::Logs;
 
-fn read_path(reader: &mut Reader, path: &Path) -> Result<()> {
-    let context = || format!("cannot read {path:?}");
-    if path == Path::new("-") {
-        return reader.read(io::stdin().lock()).with_context(context);
-    }
-    if !path.is_dir() {
-        let file = File::open(path).with_context(context)?;
-        return reader.read(BufReader::new(file)).with_context(context);
-    }
-    // Any user may have put a link or a FIFO into a site's folder.
-    for entry in fs::read_dir(path).with_context(context)? {
-        let entry = entry.with_context(context)?;
-        if entry.file_type().is_ok_and(|kind| kind.is_file()) {
-            read_path(reader, &entry.path())?;
-        }
-    }
-    Ok(())
-}
+/// The exit status with `--exit-code`. A mistake on the command line has 2.
+const WRONG_DATA: u8 = 3;
 
-pub fn report(paths: &[PathBuf], job: Option<String>, json: bool) -> Result<ExitCode> {
-    let mut reader = Reader::new(Ranks::of_job(job));
-    if paths.is_empty() {
-        read_path(&mut reader, Path::new("-"))?;
-    }
-    paths
-        .iter()
-        .try_for_each(|path| read_path(&mut reader, path))?;
-    let summary = Summary::of(&reader.ranks, reader.skipped);
+pub fn report(logs: Logs) -> Result<ExitCode> {
+    let mut reader = Reader::new(Ranks::of_job(logs.job));
+    let unread = files::read_all(&mut reader, &logs.paths);
+    let summary = Summary::of(&reader.ranks, reader.skipped, &unread);
     let mut output = io::stdout().lock();
-    match json {
-        true => writeln!(output, "{}", summary.to_json())?,
-        false => summary.print(&mut output)?,
+    if logs.json {
+        writeln!(output, "{}", summary.to_json())?;
+    } else {
+        summary.print(&mut output)?;
     }
-    Ok(ExitCode::SUCCESS)
+    output.flush()?;
+    for Unread { path, reason } in &unread {
+        let _ = writeln!(io::stderr(), "ummunotify: cannot read {path:?}: {reason}");
+    }
+    if let Some(reason) = summary.why_empty().filter(|_| logs.json) {
+        let _ = writeln!(io::stderr(), "ummunotify: {reason}");
+    }
+    let is_in_doubt = summary.why_empty().is_some() || reader.skipped.unreadable > 0;
+    Ok(if logs.exit_code && summary.has_wrong_data() {
+        ExitCode::from(WRONG_DATA)
+    } else if !unread.is_empty() || (logs.exit_code && is_in_doubt) {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    })
 }
 
 /// By the messages in a job's output.
@@ -62,5 +57,5 @@ pub fn count_protected_ranks(output: &str) -> u64 {
     let mut reader = Reader::new(Ranks::of_job(None));
     // Reading from memory cannot fail.
     let _ = reader.read(output.as_bytes());
-    Summary::of(&reader.ranks, reader.skipped).ranks_in(State::Protected)
+    Summary::of(&reader.ranks, reader.skipped, &[]).ranks_in(State::Protected)
 }

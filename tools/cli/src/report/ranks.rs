@@ -7,7 +7,7 @@ use std::{
     rc::Rc,
 };
 
-use ummunotify_job::notices::{Hit, Message, Notice, STALE_KEY};
+use ummunotify_job::notices::{Hit, IN_USE, Message, Notice, STALE_KEY};
 
 /// How a rank fared, from best to worst. A rank counts under the worst that it has said.
 #[derive(Clone, Copy, Eq, Hash, Ord, PartialEq, PartialOrd)]
@@ -78,7 +78,9 @@ const MOST_OF_A_RANK: usize = 32;
 
 #[derive(Default)]
 pub struct Ranks {
-    only_job: Option<String>,
+    pub only_job: Option<String>,
+    /// How many messages were left out for being of another job, or of none.
+    pub of_other_jobs: u64,
     /// A site's millions of ranks share a few names and reasons.
     texts: HashSet<Text>,
     numbers: HashMap<Identity, usize>,
@@ -112,6 +114,7 @@ impl Ranks {
     /// `None` if the rank has said more than any real one does.
     pub fn take(&mut self, message: Message) -> Option<()> {
         if self.only_job.is_some() && message.job != self.only_job {
+            self.of_other_jobs += 1;
             return Some(());
         }
         let (state, place) = (state_of(&message.notice), place_of(&message.notice));
@@ -175,6 +178,7 @@ fn place_of(notice: &Notice) -> Option<[&str; 3]> {
         Notice::StaleKey { site, .. } => Some(["stale-key", "", site]),
         Notice::Stopping { reason } if reason.starts_with(STALE_KEY) => Some(["stale-key", "", ""]),
         Notice::InUse(_) => Some(["in-use", "", ""]),
+        Notice::Stopping { reason } if reason.starts_with(IN_USE) => Some(["in-use", "", ""]),
         _ => None,
     }
 }

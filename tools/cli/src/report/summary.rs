@@ -11,6 +11,7 @@ use std::{
 use serde_json::{Value, json};
 
 use super::{
+    files::Unread,
     ranks::{Hits, Place, Ranks, State, Text},
     reader::Skipped,
 };
@@ -32,7 +33,7 @@ const STATES: [(State, &str); 9] = [
 const LONGEST_LIST: usize = 20;
 
 #[derive(Default)]
-pub struct Summary {
+pub struct Summary<'a> {
     ranks: usize,
     jobs: usize,
     hosts: usize,
@@ -41,6 +42,9 @@ pub struct Summary {
     places: BTreeMap<Place, u64>,
     stale_by_job: BTreeMap<Text, u64>,
     skipped: Skipped,
+    unread: &'a [Unread],
+    /// The job that was asked for, and how many messages were of others.
+    filter: Option<(&'a str, u64)>,
 }
 
 fn add(sum: &mut u64, count: u64) {
@@ -69,10 +73,13 @@ fn print_list<K>(
     }
 }
 
-impl Summary {
-    pub fn of(ranks: &Ranks, skipped: Skipped) -> Self {
+impl<'a> Summary<'a> {
+    pub fn of(ranks: &'a Ranks, skipped: Skipped, unread: &'a [Unread]) -> Self {
+        let only_job = ranks.only_job.as_deref();
         let mut summary = Self {
             skipped,
+            unread,
+            filter: only_job.map(|job| (job, ranks.of_other_jobs)),
             ..Self::default()
         };
         let (mut jobs, mut hosts) = (HashSet::new(), HashSet::new());
@@ -111,6 +118,23 @@ impl Summary {
 
     pub fn ranks_in(&self, state: State) -> u64 {
         self.states.get(&state).map_or(0, |(count, _)| *count)
+    }
+
+    pub fn has_wrong_data(&self) -> bool {
+        self.hits.stale > 0 || self.hits.suspect > 0 || !self.places.is_empty()
+    }
+
+    /// Sums of nothing must not pass for good news.
+    pub fn why_empty(&self) -> Option<String> {
+        match self.filter {
+            _ if self.ranks > 0 => None,
+            Some((job, others @ 1..)) => Some(format!(
+                "No rank of job {job:?} was found. {others} messages are of other jobs, or of none."
+            )),
+            _ => {
+                Some("No message was found. They are UTF-8, and come from --json or --log.".into())
+            }
+        }
     }
 
     pub fn print(&self, output: &mut impl Write) -> io::Result<()> {
@@ -174,11 +198,13 @@ impl Summary {
                 output,
                 "{sentences} of those lines are our messages as text; use --json or --log."
             )?;
-        } else if self.ranks == 0 {
-            writeln!(
-                output,
-                "No message was found. They are UTF-8, and come from --json or --log."
-            )?;
+        }
+        if let Some(reason) = self.why_empty() {
+            writeln!(output, "{reason}")?;
+        }
+        if !self.unread.is_empty() {
+            let count = self.unread.len();
+            writeln!(output, "These sums are incomplete. Files not read: {count}")?;
         }
         Ok(())
     }
@@ -207,6 +233,9 @@ impl Summary {
                 let (stack, site) = (known(&place.stack), known(&place.site));
                 json!({"kind": *place.kind, "stack": stack, "site": site, "ranks": ranks})
             });
+        let unread = self.unread.iter();
+        let unread =
+            unread.map(|it| json!({"path": it.path.to_string_lossy(), "reason": it.reason}));
         json!({
             "ranks": self.ranks,
             "jobs": self.jobs,
@@ -219,6 +248,7 @@ impl Summary {
             "places": places.collect::<Value>(),
             "skipped_lines": self.skipped.foreign,
             "unreadable_messages": self.skipped.unreadable,
+            "unread_files": unread.collect::<Value>(),
         })
     }
 }
