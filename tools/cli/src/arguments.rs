@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
-use ummunotify_job::log::Log;
+use ummunotify_job::{log::Log, settings::Switch};
 
 use crate::settings::{Mode, Plan};
 
@@ -44,15 +44,15 @@ pub struct Protection {
     /// it is deregistered
     #[arg(long, value_name = "LIBRARY", value_delimiter = ',', value_parser = library_name)]
     cache_for: Vec<String>,
-    /// What becomes of a stack that cannot be served
-    #[arg(long, value_enum, default_value = "uncached")]
-    fallback: Fallback,
+    /// What becomes of a stack that cannot be served [default: uncached, or hooks if
+    /// UMMUNOTIFY_HOOKS is on]
+    #[arg(long, value_enum)]
+    fallback: Option<Fallback>,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Fallback {
     /// It runs without its cache, which is slower and cannot go stale
-    #[default]
     Uncached,
     /// It keeps its cache and its own memory hooks, as it would alone, and is not protected
     Hooks,
@@ -101,12 +101,20 @@ fn log(setting: &str) -> Result<String> {
 }
 
 impl Protection {
+    /// Takes `--fallback` from the environment, if the command line does not give it.
+    pub fn or_inherited(mut self) -> Self {
+        if self.fallback.is_none() && Switch::Hooks.is_on() {
+            self.fallback = Some(Fallback::Hooks);
+        }
+        self
+    }
+
     pub fn plan(&self, audit: bool, reach: Reach, json: bool) -> Plan {
         Plan {
             mode: match self.fallback {
                 _ if audit => Mode::Audit,
-                Fallback::Uncached => Mode::Protect,
-                Fallback::Hooks => Mode::Hooks,
+                None | Some(Fallback::Uncached) => Mode::Protect,
+                Some(Fallback::Hooks) => Mode::Hooks,
             },
             strict: self.strict,
             report: self.report,

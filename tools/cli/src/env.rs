@@ -11,12 +11,13 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value};
-use ummunotify_job::settings::LIBFABRIC_MONITOR;
+use ummunotify_job::settings::{LIBFABRIC_MONITOR, Switch};
 
 use crate::{
     arguments::Format,
     settings::{
-        Adapters, Environment, Mode, PRELOAD, Plan, applied, is_preloaded, settings, withdrawn,
+        Adapters, Environment, Mode, PRELOAD, Plan, applied, is_preloaded, restated, settings,
+        withdrawn,
     },
 };
 
@@ -27,6 +28,13 @@ type Change = (String, Option<String>);
 pub fn print(mut plan: Plan, format: Option<Format>) -> Result<ExitCode> {
     let present = Environment::present();
     plan.local |= matches!(format, Some(Format::Mpirun | Format::SlurmProlog));
+    for mistake in Switch::mistakes() {
+        if format == Some(Format::SlurmProlog) {
+            writeln!(io::stdout(), "print ummunotify: {mistake}")?;
+        } else {
+            mistake.say(false);
+        }
+    }
     let text = match format {
         Some(Format::SlurmProlog) => {
             print_for_slurm(&site_default(plan, &present)?, &present)?;
@@ -126,9 +134,7 @@ fn site_default(site: Plan, present: &Environment) -> Result<Environment> {
         return applied(&Plan::off(), None, present);
     }
     if is_preloaded(present) && site.mode != Mode::Off {
-        let mut result = present.clone();
-        result.extend(user.within(site).settings());
-        return Ok(result);
+        return Ok(restated(&user.within(site), present));
     }
     let mode = site.mode;
     let plan = Plan {
@@ -214,7 +220,9 @@ fn module_file(plan: &Plan, present: &Environment, language: &Language) -> Resul
         present.text(LIBFABRIC_MONITOR).filter(|it| *it == "kdreg2"),
     );
     let mut text = language.heading.to_owned();
-    for name in plan.other_modes() {
+    // A user's `UMMUNOTIFY_HOOKS` is an option of protection, and no other mode.
+    let is_kept = |name| plan.mode == Mode::Protect && name == Switch::Hooks.variable();
+    for name in plan.other_modes().filter(|name| !is_kept(*name)) {
         text += &(language.statement)("unsetenv", &[name]);
     }
     for (name, value) in settings(plan, Some(&adapters), &base)? {

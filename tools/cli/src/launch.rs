@@ -11,7 +11,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use ummunotify_job::notices::Notice;
+use ummunotify_job::{notices::Notice, settings::Switch};
 
 use crate::{
     inherited,
@@ -22,8 +22,12 @@ pub fn launch(plan: Plan, command: &[OsString]) -> Result<ExitCode> {
     let present = Environment::present();
     let plan = plan.within(Plan::of(&present));
     let adapters = (plan.mode != Mode::Off).then(|| Adapters::find(&present));
+    let mistakes: Vec<_> = Switch::mistakes().collect();
     // SAFETY: This program starts no thread.
     unsafe { applied(&plan, adapters.transpose()?.as_ref(), &present)?.adopt() };
+    for mistake in mistakes {
+        mistake.say(plan.json);
+    }
     for catch in catches(plan.mode, &present).filter(|catch| !catch.is_lifted) {
         if let Some(theirs) = present.get(catch.variable).filter(|it| *it != catch.value) {
             let setting = format!("{}={}", catch.variable, theirs.to_string_lossy());

@@ -27,7 +27,7 @@ use anyhow::{Result, ensure};
 use clap::Parser;
 
 use crate::{
-    arguments::{Action, Arguments, Protection, StatFormat},
+    arguments::{Action, Arguments, Format, Protection, StatFormat},
     settings::Plan,
 };
 
@@ -76,7 +76,7 @@ fn act(action: Action) -> ExitCode {
     let launch = |plan, command: &[_]| conclude(launch::launch(plan, command), NOT_STARTED);
     match action {
         Action::Run { protection, job } => launch(
-            protection.plan(false, job.reach, job.json),
+            protection.or_inherited().plan(false, job.reach, job.json),
             &job.program.command,
         ),
         Action::Audit { job } => launch(
@@ -94,8 +94,10 @@ fn act(action: Action) -> ExitCode {
         } => {
             let plan = if off {
                 Plan::off()
-            } else {
+            } else if matches!(format, Format::Lmod | Format::Modulefile) {
                 protection.plan(audit, reach, false)
+            } else {
+                protection.or_inherited().plan(audit, reach, false)
             };
             printing(|| env::print(plan, (!json).then_some(format)))
         }

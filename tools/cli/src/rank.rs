@@ -17,6 +17,7 @@ use crate::{
     launch::become_program,
     settings::{
         Adapters, Environment, Mode, Plan, applied, carried_plan, is_preloaded, preloading,
+        restated,
     },
 };
 
@@ -33,11 +34,10 @@ fn reach(present: &Environment) -> Result<Option<String>> {
     // On the launcher's node a rank has the settings already, perhaps with its user's changes.
     let has_settings = is_preloaded(present) && own.mode == plan.mode;
     let plan = plan.within(own);
-    let mut environment = match has_settings {
-        true => preloading(present, adapters.as_ref().ok()),
+    let environment = match has_settings {
+        true => preloading(&restated(&plan, present), adapters.as_ref().ok()),
         false => applied(&plan, adapters.as_ref().ok(), present)?,
     };
-    environment.extend(plan.settings());
     // SAFETY: This program starts no thread.
     unsafe { environment.adopt() };
     Ok(adapters.err().map(|error| format!("{error:#}")))

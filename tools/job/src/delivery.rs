@@ -26,7 +26,7 @@ impl Notice {
         // The user must hear of these whatever is logged.
         let is_urgent = matches!(
             self,
-            Self::Stopping { .. } | Self::InUse(_) | Self::StaleKey { .. }
+            Self::Stopping { .. } | Self::InUse(_) | Self::StaleKey { .. } | Self::Invalid { .. }
         );
         let message = Message::new(self);
         if !message.log(as_json) || is_urgent || Switch::Stderr.is_on() {

@@ -114,6 +114,11 @@ pub enum Notice {
     Overriding {
         setting: String,
     },
+    /// A switch's value is neither yes nor no.
+    Invalid {
+        setting: String,
+        taken_as: bool,
+    },
     /// `--strict` ends the rank.
     Stopping {
         reason: String,
@@ -231,6 +236,12 @@ impl fmt::Display for Notice {
                 "no adapter was needed: no registration cache was in use"
             ),
             Self::Overriding { setting } => write!(out, "overriding {setting}"),
+            Self::Invalid { setting, taken_as } => write!(
+                out,
+                "{} is neither yes nor no, and is taken as {}; use 1 or 0",
+                setting.escape_debug(),
+                if *taken_as { "yes" } else { "no" }
+            ),
             Self::Stopping { reason } => write!(out, "stopping, because of --strict: {reason}"),
             Self::Stale(hit) => write!(out, "stale hit: {hit}"),
             Self::Suspect(hit) => write!(out, "suspect hit: {hit}"),

@@ -2,7 +2,12 @@
 
 //! The environment variables through which the command speaks to the adapters and the stacks.
 
-use std::{env, ffi::OsStr};
+use std::{
+    ffi::{CStr, OsStr},
+    os::unix::ffi::OsStrExt,
+};
+
+use crate::notices::Notice;
 
 /// The variable that chooses libfabric's own monitor.
 pub const LIBFABRIC_MONITOR: &str = "FI_MR_CACHE_MONITOR";
@@ -113,19 +118,52 @@ pub enum Switch {
     Stderr,
 }
 
+/// What a word for yes or no means, in any letter case. An empty one means no.
+pub fn yes_or_no(word: &[u8]) -> Option<bool> {
+    const YES: [&str; 8] = ["1", "y", "yes", "t", "true", "on", "enable", "enabled"];
+    const NO: [&str; 9] = [
+        "", "0", "n", "no", "f", "false", "off", "disable", "disabled",
+    ];
+    // A script that was saved on Windows leaves a carriage return after it.
+    let is_it = |known: &&str| word.trim_ascii().eq_ignore_ascii_case(known.as_bytes());
+    if YES.iter().any(is_it) {
+        Some(true)
+    } else if NO.iter().any(is_it) {
+        Some(false)
+    } else {
+        None
+    }
+}
+
 impl Switch {
+    /// Every switch.
+    pub const ALL: [Self; 8] = [
+        Self::Strict,
+        Self::Report,
+        Self::Json,
+        Self::Hooks,
+        Self::RenewKeys,
+        Self::Audit,
+        Self::Off,
+        Self::Stderr,
+    ];
+
+    fn c_variable(self) -> &'static CStr {
+        match self {
+            Self::Strict => c"UMMUNOTIFY_STRICT",
+            Self::Report => c"UMMUNOTIFY_REPORT",
+            Self::Json => c"UMMUNOTIFY_JSON",
+            Self::Hooks => c"UMMUNOTIFY_HOOKS",
+            Self::RenewKeys => c"UMMUNOTIFY_RENEW_KEYS",
+            Self::Audit => c"UMMUNOTIFY_AUDIT",
+            Self::Off => c"UMMUNOTIFY_OFF",
+            Self::Stderr => c"UMMUNOTIFY_STDERR",
+        }
+    }
+
     /// The name of the variable.
     pub fn variable(self) -> &'static str {
-        match self {
-            Self::Strict => "UMMUNOTIFY_STRICT",
-            Self::Report => "UMMUNOTIFY_REPORT",
-            Self::Json => "UMMUNOTIFY_JSON",
-            Self::Hooks => "UMMUNOTIFY_HOOKS",
-            Self::RenewKeys => "UMMUNOTIFY_RENEW_KEYS",
-            Self::Audit => "UMMUNOTIFY_AUDIT",
-            Self::Off => "UMMUNOTIFY_OFF",
-            Self::Stderr => "UMMUNOTIFY_STDERR",
-        }
+        self.c_variable().to_str().unwrap_or_default()
     }
 
     /// The variable and the value that turn it on.
@@ -133,13 +171,33 @@ impl Switch {
         (self.variable(), "1")
     }
 
-    /// Whether this process's environment has it on.
+    /// Whether this process's environment has it on. This allocates nothing.
     pub fn is_on(self) -> bool {
-        env::var_os(self.variable()).is_some_and(|value| Self::means_on(&value))
+        // SAFETY: The name is a C string, and so is a value. That is read at once, and whoever
+        // changes the environment must make sure that no other thread is reading it.
+        unsafe {
+            let value = libc::getenv(self.c_variable().as_ptr());
+            !value.is_null() && self.means_on(OsStr::from_bytes(CStr::from_ptr(value).to_bytes()))
+        }
     }
 
-    /// Whether this value of a switch's variable turns it on.
-    pub fn means_on(value: &OsStr) -> bool {
-        !value.is_empty() && value != "0"
+    /// Whether this value of its variable turns it on. One that is neither yes nor no never takes
+    /// protection away, or silences a warning.
+    pub fn means_on(self, value: &OsStr) -> bool {
+        yes_or_no(value.as_bytes())
+            .unwrap_or(!matches!(self, Self::Off | Self::Audit | Self::Hooks))
+    }
+
+    /// A notice for each switch in this process's environment that is neither yes nor no.
+    pub fn mistakes() -> impl Iterator<Item = Notice> {
+        Self::ALL.into_iter().filter_map(|switch| {
+            let value = std::env::var_os(switch.variable())?;
+            yes_or_no(value.as_bytes())
+                .is_none()
+                .then(|| Notice::Invalid {
+                    setting: format!("{}={}", switch.variable(), value.to_string_lossy()),
+                    taken_as: switch.means_on(&value),
+                })
+        })
     }
 }

@@ -148,6 +148,7 @@ fn state_of(notice: &Notice) -> Option<(State, String)> {
     Some(match notice {
         // The counts of a call site are part of the totals that follow them.
         Notice::Overriding { .. }
+        | Notice::Invalid { .. }
         | Notice::Unlogged { .. }
         | Notice::Repeated { .. }
         | Notice::InUse(_) => return None,

@@ -10,8 +10,12 @@ mod environment;
 mod launchers;
 mod plan;
 
+use std::ffi::OsStr;
+
 use anyhow::Result;
-use ummunotify_job::settings::{CATCHES, Catch, KDREG2, LIBFABRIC_MONITOR, Switch};
+use ummunotify_job::settings::{
+    CATCHES, Catch, KDREG2, LIBFABRIC_MONITOR, OPEN_MPI_CATCH, Switch,
+};
 
 pub use self::{
     adapters::{Adapters, PRELOAD, PROBE, answer_probe, is_preloaded},
@@ -49,28 +53,49 @@ pub fn settings(
     Ok(settings)
 }
 
+/// Gives the user's own values back, if an outer command set the catches.
+fn withdraw_catches(environment: &mut Environment) {
+    let is_set = |environment: &Environment, catch: Catch| {
+        environment.text(catch.variable) == Some(catch.value)
+    };
+    // Users may have turned a monitor off themselves, but none spells this value as we do.
+    let are_ours = is_set(environment, OPEN_MPI_CATCH) || {
+        let outer = match is_preloaded(environment) {
+            true => Some(Plan::of(environment)),
+            false => carried_plan(environment).as_ref().map(Plan::of),
+        };
+        outer.is_some_and(|outer| outer.mode == Mode::Protect)
+    };
+    for catch in CATCHES {
+        if are_ours && is_set(environment, catch) {
+            let own = environment.get(catch.kept_in).map(OsStr::to_owned);
+            environment.put(catch.variable, own);
+        }
+        environment.remove(catch.kept_in);
+    }
+}
+
 /// The environment as its user had it, but for `LD_PRELOAD`, whose order is to be kept.
 pub fn withdrawn(present: &Environment) -> Environment {
     let mut base = present.clone();
     // A user who opts out by the variable sets it on top of the settings that are to be undone.
     base.remove(Switch::Off.variable());
-    // Users who have turned a monitor off themselves may depend on that.
-    let outer = match is_preloaded(present) {
-        true => Some(Plan::of(&base)),
-        false => carried_plan(present).as_ref().map(Plan::of),
-    };
-    if outer.is_some_and(|outer| outer.mode == Mode::Protect) {
-        for catch in CATCHES {
-            if present.text(catch.variable) == Some(catch.value) {
-                base.put(catch.variable, present.get(catch.kept_in));
-            }
-        }
-    }
-    Plan::variables()
-        .chain(CATCHES.map(|catch| catch.kept_in))
-        .for_each(|name| base.remove(name));
+    withdraw_catches(&mut base);
+    Plan::variables().for_each(|name| base.remove(name));
     launchers::withdraw(&mut base);
     base
+}
+
+/// An environment that has the settings already, perhaps with its user's changes, and now gets this
+/// plan's options.
+pub fn restated(plan: &Plan, present: &Environment) -> Environment {
+    let mut result = present.clone();
+    if plan.mode != Mode::Protect {
+        withdraw_catches(&mut result);
+    }
+    Plan::variables().for_each(|name| result.remove(name));
+    result.extend(plan.settings());
+    result
 }
 
 /// The environment of a job that follows the plan.

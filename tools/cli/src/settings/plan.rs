@@ -52,7 +52,7 @@ impl Plan {
         let is_on = |switch: Switch| {
             environment
                 .get(switch.variable())
-                .is_some_and(Switch::means_on)
+                .is_some_and(|value| switch.means_on(value))
         };
         let mode = MODES.into_iter().find(|(_, switch)| is_on(*switch));
         Self {
