@@ -11,7 +11,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value};
-use ummunotify_job::settings::{LIBFABRIC_MONITOR, Switch};
+use ummunotify_job::settings::{CATCHES, LIBFABRIC_MONITOR, Switch};
 
 use crate::{
     arguments::Format,
@@ -169,13 +169,16 @@ pub fn print_for_slurm(after: &Environment, before: &Environment) -> Result<()> 
 struct Language {
     heading: &'static str,
     statement: fn(&str, &[&str]) -> String,
+    /// Sets a variable, and gives its user's own value back when the module is unloaded.
+    replace: &'static str,
     append: &'static str,
     /// What the adapters' path must not hold.
     unsafe_in_path: &'static [char],
 }
 
 const TCL: Language = Language {
-    heading: "#%Module\n",
+    // Environment Modules has `pushenv` only from release 5.1.
+    heading: "#%Module\nset replace [lindex [concat [info commands pushenv] setenv] 0]\n",
     statement: |verb, words| {
         let escape = |c: char| {
             let is_plain = !c.is_ascii() || c.is_alphanumeric() || "/._-:,^%".contains(c);
@@ -186,6 +189,7 @@ const TCL: Language = Language {
             .map(|word| word.chars().flat_map(escape).collect::<String>());
         format!("{verb} {}\n", words.collect::<Vec<_>>().join(" "))
     },
+    replace: "$replace",
     append: "append-path",
     // Lmod turns `append-path` into Lua, and escapes nothing as it does.
     unsafe_in_path: &['"', '\\'],
@@ -200,6 +204,7 @@ const LUA: Language = Language {
             words.iter().map(quote).collect::<Vec<_>>().join(", ")
         )
     },
+    replace: "pushenv",
     append: "append_path",
     unsafe_in_path: &[],
 };
@@ -226,7 +231,13 @@ fn module_file(plan: &Plan, present: &Environment, language: &Language) -> Resul
         text += &(language.statement)("unsetenv", &[name]);
     }
     for (name, value) in settings(plan, Some(&adapters), &base)? {
-        text += &(language.statement)("setenv", &[name, &value]);
+        let is_a_stacks = CATCHES.iter().any(|catch| catch.variable == name);
+        let verb = if is_a_stacks {
+            language.replace
+        } else {
+            "setenv"
+        };
+        text += &(language.statement)(verb, &[name, &value]);
     }
     Ok(text + &(language.statement)(language.append, &[PRELOAD, &adapters.path]))
 }
