@@ -293,7 +293,11 @@ Examples:
     },
     /// Show who uses the device, and what the module has counted
     #[command(after_help = "\
-Only root sees other users' processes.
+It also lists the processes that hold RDMA registrations and have no adapters. Only root sees other
+users' processes.
+
+If the module is not loaded or its counts cannot be read, it says why and the exit status is 1. The
+metrics show that as a value instead, and their status is 0.
 
 Examples:
   ummunotify stat --watch 4711

@@ -11,6 +11,7 @@ mod inherited;
 mod launch;
 mod metrics;
 mod module;
+mod processes;
 mod rank;
 mod report;
 mod settings;

@@ -4,10 +4,13 @@
 
 use std::io::{self, Write};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use ummunotify::{Counts, Monitor};
 
-use crate::module::{self, Build};
+use crate::{
+    module::{self, Build},
+    processes::{self, Using},
+};
 
 /// Numbers that differ in one label. A single number has an empty label.
 struct Family {
@@ -79,12 +82,40 @@ fn counted(counts: Counts) -> [Family; 5] {
     ]
 }
 
-/// A node without the module is something to report, not an error.
-fn families() -> Result<Vec<Family>> {
+pub fn require_module() -> Result<()> {
+    ensure!(
+        module::is_loaded(),
+        "the module is not loaded; as root, run `modprobe ummunotify`"
+    );
+    Ok(())
+}
+
+pub fn counts() -> Result<Counts> {
+    require_module()?;
+    Ok(Monitor::open()?.counts()?)
+}
+
+fn holders() -> io::Result<Family> {
+    let holders = processes::holders()?;
+    let kinds = [
+        ("adapters", Using::Adapters),
+        ("library", Using::Library),
+        ("nothing", Using::Nothing),
+        ("unknown", Using::Unknown),
+    ];
+    let count = |kind| holders.iter().filter(|it| it.using == kind).count() as u64;
+    let numbers = kinds.map(|(name, kind)| (name, count(kind)));
+    let help = "Processes that hold RDMA registrations";
+    Ok(Family::by("using", "processes", help, numbers))
+}
+
+fn families(counts: Option<Counts>) -> Result<Vec<Family>> {
     let loaded = Build::loaded();
     let flag = |name, help, is_so: bool| Family::single(name, help, is_so.into());
     let help = "Whether the module is loaded";
     let mut families = vec![flag("module_loaded", help, loaded.is_some())];
+    let help = "Whether the device can be opened and used";
+    families.extend([flag("device_usable", help, counts.is_some()), holders()?]);
     let Some(loaded) = loaded else {
         return Ok(families);
     };
@@ -98,22 +129,24 @@ fn families() -> Result<Vec<Family>> {
     let limits = limits.filter_map(|name| Some((name, module::user_limit(name)?)));
     let help = "What one user may hold";
     families.push(Family::by("limit", "user_limit", help, limits));
-    families.extend(counted(Monitor::open()?.counts()?));
+    families.extend(counts.into_iter().flat_map(counted));
     Ok(families)
 }
 
+/// A node without the module or its device is something to report, and no failure.
 pub fn print_for_prometheus(output: &mut impl Write) -> Result<()> {
-    for family in families()? {
+    let counts = counts();
+    for family in families(counts.as_ref().ok().copied())? {
         family.print_for_prometheus(output)?;
+    }
+    // The collector ignores a comment, and cron would send standard error by mail each minute.
+    if let Err(error) = counts {
+        writeln!(output, "# There are no totals: {error}")?;
     }
     Ok(())
 }
 
-/// Prints nothing if there are no counts to be had; `check` says why.
-pub fn print_for_people(output: &mut impl Write) -> io::Result<()> {
-    let Ok(counts) = Monitor::open().and_then(|monitor| monitor.counts()) else {
-        return Ok(());
-    };
+pub fn print_for_people(output: &mut impl Write, counts: Counts) -> io::Result<()> {
     writeln!(output, "\nSince the module was loaded:")?;
     for Family { help, numbers, .. } in counted(counts) {
         let numbers = numbers.iter().map(|(value, it)| format!("{it} {value}"));

@@ -1,11 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 
-//! `stat`: who uses the device, from `/proc/PID/fdinfo`.
+//! `stat`: who uses the device, from `/proc/PID/fdinfo`, and who registers memory without it.
 
 use std::{
     fs,
     io::{self, IsTerminal, Write},
-    path::Path,
     process::ExitCode,
     thread,
     time::Duration,
@@ -14,7 +13,11 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value};
 
-use crate::{arguments::StatFormat, metrics};
+use crate::{
+    arguments::StatFormat,
+    metrics,
+    processes::{self, Holder, Using, command_of, numbers_in},
+};
 
 type Row = Map<String, Value>;
 
@@ -34,16 +37,6 @@ const COLUMNS: [(&str, &str); 12] = [
     ("BYTES", "memory"),
 ];
 
-/// The entries of a folder whose names are numbers, in order.
-fn numbers_in(folder: impl AsRef<Path>) -> io::Result<Vec<u32>> {
-    let entries = fs::read_dir(folder)?.flatten();
-    let mut numbers: Vec<_> = entries
-        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-        .collect();
-    numbers.sort_unstable();
-    Ok(numbers)
-}
-
 /// `None` for other kinds of file, and for one that was closed meanwhile.
 fn file_row(pid: u32, fd: u32) -> Option<Row> {
     let info = fs::read_to_string(format!("/proc/{pid}/fdinfo/{fd}")).ok()?;
@@ -55,8 +48,7 @@ fn file_row(pid: u32, fd: u32) -> Option<Row> {
         ))
     });
     let fields = Some(fields.collect::<Row>()).filter(|fields| !fields.is_empty())?;
-    let command = fs::read(format!("/proc/{pid}/comm")).ok()?;
-    let command = String::from_utf8_lossy(&command).trim_end().into();
+    let command = command_of(pid)?.into();
     let identity = [("pid", pid.into()), ("fd", fd.into()), ("command", command)];
     Some(
         identity
@@ -104,29 +96,64 @@ fn print_table(output: &mut impl Write, rows: &[Row]) -> io::Result<()> {
     Ok(())
 }
 
+fn print_holders(output: &mut impl Write, holders: &[Holder]) -> io::Result<()> {
+    let using = |what| holders.iter().filter(move |holder| holder.using == what);
+    let count = using(Using::Nothing).count();
+    writeln!(
+        output,
+        "\nProcesses that hold registrations and have no adapters: {count}"
+    )?;
+    for Holder { pid, .. } in using(Using::Nothing) {
+        let command = command_of(*pid).unwrap_or_default();
+        writeln!(output, "{pid:>8} {}", command.escape_debug())?;
+    }
+    match using(Using::Unknown).count() {
+        0 => Ok(()),
+        more => writeln!(
+            output,
+            "Processes with pinned memory that only root can look at: {more}"
+        ),
+    }
+}
+
 pub fn stat(pid: Option<u32>, watch: bool, format: StatFormat) -> Result<ExitCode> {
-    ensure!(
-        format != StatFormat::Prometheus || (pid.is_none() && !watch),
-        "the metrics are one sample of the whole node; leave out the process and --watch"
-    );
     let mut output = io::stdout().lock();
+    if format == StatFormat::Prometheus {
+        ensure!(
+            pid.is_none() && !watch,
+            "the metrics are one sample of the whole node; leave out the process and --watch"
+        );
+        metrics::print_for_prometheus(&mut output)?;
+        return Ok(ExitCode::SUCCESS);
+    }
     loop {
-        match format {
-            StatFormat::Prometheus => metrics::print_for_prometheus(&mut output)?,
-            StatFormat::Json => writeln!(output, "{}", Value::from(sample(pid)?))?,
-            StatFormat::Table => {
-                let rows = sample(pid)?;
-                if watch && output.is_terminal() {
-                    write!(output, "\x1b[H\x1b[2J")?;
-                }
-                print_table(&mut output, &rows)?;
-                if pid.is_none() {
-                    metrics::print_for_people(&mut output)?;
-                }
+        let rows = sample(pid)?;
+        // Opening the device counts as a watch, so it is done only if the counts are shown.
+        let counts = match (format, pid) {
+            (StatFormat::Table, None) => metrics::counts().map(Some),
+            _ => metrics::require_module().map(|()| None),
+        };
+        if format == StatFormat::Json {
+            writeln!(output, "{}", Value::from(rows))?;
+        } else {
+            if watch && output.is_terminal() {
+                write!(output, "\x1b[H\x1b[2J")?;
+            }
+            print_table(&mut output, &rows)?;
+            let holders = match pid {
+                Some(pid) => Vec::from_iter(processes::holder(pid)),
+                None => processes::holders()?,
+            };
+            print_holders(&mut output, &holders)?;
+            if let Ok(Some(counts)) = counts {
+                metrics::print_for_people(&mut output, counts)?;
             }
         }
         if !watch {
-            return Ok(ExitCode::SUCCESS);
+            return counts.map(|_| ExitCode::SUCCESS);
+        }
+        if let Err(error) = counts {
+            let _ = writeln!(io::stderr(), "ummunotify: {error:#}");
         }
         thread::sleep(Duration::from_secs(1));
     }

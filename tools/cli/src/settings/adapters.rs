@@ -22,7 +22,7 @@ pub(super) const LOCATION: &str = "UMMUNOTIFY_ADAPTERS";
 /// The internal command that [`answer_probe`] serves.
 pub const PROBE: &str = "probe-adapters";
 
-const FILE_NAME: &str = "libummunotify_adapters.so";
+pub const FILE_NAME: &str = "libummunotify_adapters.so";
 const ANSWER: &[u8] = b"adapters";
 const CURE: &str = "install the adapters (`make install`, or the package ummunotify), or set \
                     UMMUNOTIFY_ADAPTERS to their path";

@@ -18,7 +18,7 @@ use ummunotify_job::settings::{
 };
 
 pub use self::{
-    adapters::{Adapters, PRELOAD, PROBE, answer_probe, is_preloaded},
+    adapters::{Adapters, FILE_NAME, PRELOAD, PROBE, answer_probe, is_preloaded},
     environment::{Environment, Setting},
     launchers::{START_RANK, carried_plan},
     plan::{Mode, Plan},
