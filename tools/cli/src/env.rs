@@ -11,7 +11,11 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value};
-use ummunotify_job::settings::{CATCHES, LIBFABRIC_MONITOR, Switch};
+use ummunotify_job::{
+    notices::Notice,
+    origin,
+    settings::{CATCHES, LIBFABRIC_MONITOR, Switch},
+};
 
 use crate::{
     arguments::Format,
@@ -37,12 +41,16 @@ pub fn print(mut plan: Plan, format: Option<Format>) -> Result<ExitCode> {
     }
     let text = match format {
         Some(Format::SlurmProlog) => {
+            record_task(&plan, &Plan::of(&present));
             print_for_slurm(&site_default(plan, &present)?, &present)?;
             return Ok(ExitCode::SUCCESS);
         }
         Some(Format::Modulefile) => module_file(&plan, &present, &TCL)?,
         Some(Format::Lmod) => module_file(&plan, &present, &LUA)?,
-        Some(Format::Sh) => for_sh(plan, &present)?,
+        Some(Format::Sh) => {
+            plan.record_opting_out(&Plan::of(&present));
+            for_sh(plan, &present)?
+        }
         Some(Format::Mpirun) => for_mpirun(plan, &present)?,
         None => {
             let changes = changes(plan, &present)?.0.into_iter();
@@ -125,6 +133,19 @@ fn for_mpirun(plan: Plan, present: &Environment) -> Result<String> {
         options.push(format!("-x {name}={value}"));
     }
     Ok(options.join(" ") + "\n")
+}
+
+/// A task that opts out or loses the adapters says nothing itself, so the prolog logs each one.
+fn record_task(site: &Plan, user: &Plan) {
+    if origin::job().is_none() {
+        return;
+    }
+    user.record_opting_out(site);
+    if let Some(log) = &site.log {
+        if site.is_reported() && user.mode != Mode::Off {
+            Notice::Launched.record(log);
+        }
+    }
 }
 
 /// What the job's user has chosen stands, and the site adds only its options.

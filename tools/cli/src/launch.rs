@@ -20,6 +20,7 @@ use crate::{
 
 pub fn launch(plan: Plan, command: &[OsString]) -> Result<ExitCode> {
     let present = Environment::present();
+    plan.record_opting_out(&Plan::of(&present));
     let plan = plan.within(Plan::of(&present));
     let adapters = (plan.mode != Mode::Off).then(|| Adapters::find(&present));
     let mistakes: Vec<_> = Switch::mistakes().collect();

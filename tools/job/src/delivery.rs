@@ -3,7 +3,7 @@
 //! How a notice becomes a line, and where that line goes.
 
 use std::{
-    env, process,
+    io, process,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::UNIX_EPOCH,
 };
@@ -14,10 +14,10 @@ use rustix::{
 };
 
 use crate::{
-    log::Log,
+    log::{self, Log},
     notices::{Message, Notice},
-    origin::{host, job, rank},
-    settings::{LOG, Switch},
+    origin::{host, job, rank, step},
+    settings::Switch,
 };
 
 impl Notice {
@@ -33,6 +33,11 @@ impl Notice {
             message.tell_user(as_json);
         }
     }
+
+    /// Writes to this log alone, for `report` to count by. The user has no need of it.
+    pub fn record(self, log: &str) {
+        let _ = Message::new(self).add_to(log);
+    }
 }
 
 impl Message {
@@ -44,6 +49,7 @@ impl Message {
             pid: process::id(),
             host: Some(host()),
             job: job(),
+            step: step(),
             time: Some(milliseconds as f64 / 1000.0),
         }
     }
@@ -52,13 +58,17 @@ impl Message {
         serde_json::to_string(self).unwrap_or_default()
     }
 
+    fn add_to(&self, log: &str) -> io::Result<()> {
+        Log::parse(log)?.add(&self.json())
+    }
+
     /// Returns whether a log took the message.
     fn log(&self, complain_in_json: bool) -> bool {
         static HAS_COMPLAINED: AtomicBool = AtomicBool::new(false);
-        let Some(setting) = env::var(LOG).ok().filter(|setting| !setting.is_empty()) else {
+        let Some(setting) = log::setting() else {
             return false;
         };
-        let Err(error) = Log::parse(&setting).and_then(|log| log.add(&self.json())) else {
+        let Err(error) = self.add_to(&setting) else {
             return true;
         };
         if !HAS_COMPLAINED.swap(true, Relaxed) {

@@ -6,6 +6,7 @@
 //! that it might close or reuse, and a log can be rotated at any time.
 
 use std::{
+    env,
     fs::OpenOptions,
     io::{self, Write},
     os::unix::{fs::OpenOptionsExt, net::UnixDatagram},
@@ -13,7 +14,12 @@ use std::{
     time::Duration,
 };
 
-use crate::origin;
+use crate::{origin, settings::LOG};
+
+/// The log that this process's environment names.
+pub fn setting() -> Option<String> {
+    env::var(LOG).ok().filter(|setting| !setting.is_empty())
+}
 
 /// Where `--log` sends messages.
 pub enum Log {

@@ -21,6 +21,8 @@ pub struct Message {
     pub pid: u32,
     pub host: Option<String>,
     pub job: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<u32>,
     /// Seconds since 1970.
     pub time: Option<f64>,
 }
@@ -64,6 +66,12 @@ fn first_audited_stack() -> String {
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(tag = "ummunotify", rename_all = "kebab-case")]
 pub enum Notice {
+    /// The site's prolog has prepared a task, which may or may not become a rank.
+    Launched,
+    OptedOut,
+    /// The process has begun to use a stack, and will say `Finished` if it ends normally.
+    Started,
+    Finished,
     Active {
         stack: String,
         watches: u64,
@@ -183,6 +191,10 @@ impl fmt::Display for Hit {
 impl fmt::Display for Notice {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
+            Self::Launched => write!(out, "launched under the site's default"),
+            Self::OptedOut => write!(out, "opted out"),
+            Self::Started => write!(out, "started to use a stack"),
+            Self::Finished => write!(out, "finished"),
             Self::Active {
                 stack,
                 watches,

@@ -31,6 +31,11 @@ pub fn job() -> Option<String> {
         .find_map(|variable| env::var(variable).ok().filter(|job| !job.is_empty()))
 }
 
+/// Slurm's number for the `srun` that started this process. A batch script has none.
+pub fn step() -> Option<u32> {
+    env::var("SLURM_STEP_ID").ok()?.parse().ok()
+}
+
 /// The name of this node.
 pub fn host() -> String {
     rustix::system::uname().nodename().to_string_lossy().into()

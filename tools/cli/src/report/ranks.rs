@@ -12,11 +12,14 @@ use ummunotify_job::notices::{Hit, IN_USE, Message, Notice, STALE_KEY};
 /// How a rank fared, from best to worst. A rank counts under the worst that it has said.
 #[derive(Clone, Copy, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub enum State {
+    Unseen,
+    OptedOut,
     Unneeded,
     Watched,
     Protected,
     Unaudited,
     Audited,
+    Unfinished,
     Incomplete,
     Uncached,
     Unprotected,
@@ -45,6 +48,7 @@ pub struct Place {
 pub struct Identity {
     pub job: Option<Text>,
     pub host: Option<Text>,
+    pub step: Option<u32>,
     pid: u32,
     rank: Option<u32>,
 }
@@ -57,9 +61,21 @@ pub struct Rank {
     totals: Vec<(Text, Hits)>,
     /// What the single messages add up to, for a rank that died before it gave its totals.
     told: Hits,
+    has_started: bool,
+    has_finished: bool,
+    has_a_place: bool,
 }
 
 impl Rank {
+    pub fn is_unfinished(&self) -> bool {
+        self.has_started && !self.has_finished
+    }
+
+    /// A tool such as `ucx_info` starts a stack, and ends with nothing to tell.
+    fn counts(&self) -> bool {
+        !self.states.is_empty() || self.has_a_place || self.is_unfinished()
+    }
+
     pub fn hits(&self) -> Hits {
         let count = |field: fn(&Hits) -> u64| {
             let totals = self.totals.iter().map(|(_, hits)| field(hits));
@@ -87,6 +103,8 @@ pub struct Ranks {
     ranks: Vec<Rank>,
     /// Each with the number of a rank that told of it.
     pub places: HashSet<(Place, usize)>,
+    /// What the prolog or `off` has said in a task's place: `Unseen` or `OptedOut`.
+    tasks: HashSet<(Identity, State)>,
 }
 
 impl Ranks {
@@ -101,6 +119,32 @@ impl Ranks {
         self.numbers
             .iter()
             .map(|(identity, number)| (identity, &self.ranks[*number]))
+            .filter(|(_, rank)| rank.counts())
+    }
+
+    /// The tasks that opted out, and those of a step that left no other message on their node.
+    ///
+    /// A launcher's daemon is a task that stands for the ranks that it starts, so the numbers of
+    /// tasks and ranks cannot be matched. A batch script is a task too, which has no step. It counts
+    /// only if its job has nothing else to show.
+    pub fn tasks_without_ranks(&self) -> impl Iterator<Item = &(Identity, State)> {
+        let opted_out = self.tasks.iter().filter(|it| it.1 == State::OptedOut);
+        let heard = self.iter().map(|it| it.0).chain(opted_out.map(|it| &it.0));
+        let heard: HashSet<_> = heard.map(|it| (&it.job, &it.host, it.step)).collect();
+        let heard_jobs: HashSet<_> = heard.iter().map(|it| it.0).collect();
+        let in_steps = self.tasks.iter().filter(|it| it.0.step.is_some());
+        let in_steps: HashSet<_> = in_steps.map(|(it, state)| (&it.job, *state)).collect();
+        self.tasks.iter().filter(move |(task, state)| {
+            let is_covered = match (task.step, state) {
+                (Some(_), State::OptedOut) => false,
+                (Some(_), _) => heard.contains(&(&task.job, &task.host, task.step)),
+                (None, State::OptedOut) => in_steps.contains(&(&task.job, *state)),
+                (None, _) => {
+                    heard_jobs.contains(&task.job) || in_steps.contains(&(&task.job, *state))
+                }
+            };
+            !is_covered
+        })
     }
 
     fn text(&mut self, text: &str) -> Text {
@@ -118,19 +162,29 @@ impl Ranks {
             return Some(());
         }
         let (state, place) = (state_of(&message.notice), place_of(&message.notice));
-        if state.is_none() && place.is_none() {
-            return Some(());
-        }
-        let identity = Identity {
+        let mut identity = Identity {
             job: message.job.map(|job| self.text(&job)),
             host: message.host.map(|host| self.text(&host)),
+            step: message.step,
             pid: message.pid,
             rank: message.rank,
         };
+        if let Some((state @ (State::Unseen | State::OptedOut), _)) = state {
+            // The prolog and `off` are different processes, and may speak for the same task.
+            if identity.job.is_some() {
+                identity.pid = 0;
+            }
+            self.tasks.insert((identity, state));
+            return Some(());
+        }
         let number = *self.numbers.entry(identity).or_insert(self.ranks.len());
         if number == self.ranks.len() {
             self.ranks.push(Rank::default());
         }
+        let rank = &mut self.ranks[number];
+        rank.has_started |= matches!(message.notice, Notice::Started);
+        rank.has_finished |= matches!(message.notice, Notice::Finished | Notice::Stopping { .. });
+        rank.has_a_place |= place.is_some();
         if let Some(place) = place {
             let [kind, stack, site] = place.map(|text| self.text(text));
             self.places.insert((Place { kind, stack, site }, number));
@@ -151,7 +205,11 @@ fn state_of(notice: &Notice) -> Option<(State, String)> {
         | Notice::Invalid { .. }
         | Notice::Unlogged { .. }
         | Notice::Repeated { .. }
+        | Notice::Started
+        | Notice::Finished
         | Notice::InUse(_) => return None,
+        Notice::Launched => (State::Unseen, String::new()),
+        Notice::OptedOut => (State::OptedOut, String::new()),
         Notice::Unneeded => (State::Unneeded, String::new()),
         Notice::Active { stack, .. } => (State::Protected, stack.clone()),
         Notice::Delegated { stack, monitor } => (State::Protected, format!("{stack} by {monitor}")),

@@ -12,12 +12,12 @@ use serde_json::{Value, json};
 
 use super::{
     files::Unread,
-    ranks::{Hits, Place, Ranks, State, Text},
+    ranks::{Hits, Identity, Place, Ranks, State, Text},
     reader::Skipped,
 };
 
 /// The table always shows the first three.
-const STATES: [(State, &str); 9] = [
+const STATES: [(State, &str); 12] = [
     (State::Protected, "protected"),
     (State::Uncached, "uncached"),
     (State::Unprotected, "unprotected"),
@@ -27,6 +27,9 @@ const STATES: [(State, &str); 9] = [
     (State::Audited, "audited"),
     (State::Incomplete, "incomplete"),
     (State::Unaudited, "unaudited"),
+    (State::Unfinished, "unfinished"),
+    (State::OptedOut, "opted-out"),
+    (State::Unseen, "unseen"),
 ];
 
 /// The table lists only so many reasons, places or jobs.
@@ -38,6 +41,8 @@ pub struct Summary<'a> {
     jobs: usize,
     hosts: usize,
     states: BTreeMap<State, (u64, BTreeMap<Text, u64>)>,
+    /// Whichever state they count under.
+    unfinished: u64,
     hits: Hits,
     places: BTreeMap<Place, u64>,
     stale_by_job: BTreeMap<Text, u64>,
@@ -83,20 +88,25 @@ impl<'a> Summary<'a> {
             ..Self::default()
         };
         let (mut jobs, mut hosts) = (HashSet::new(), HashSet::new());
-        for (identity, rank) in ranks.iter() {
-            summary.ranks += 1;
+        let mut see = |identity: &'a Identity| {
             jobs.extend(&identity.job);
             hosts.extend(&identity.host);
-            if let Some(worst) = rank.states.iter().map(|(state, _)| *state).max() {
-                let (count, reasons) = summary.states.entry(worst).or_default();
-                *count += 1;
-                for (_, reason) in rank
-                    .states
-                    .iter()
-                    .filter(|it| it.0 == worst && !it.1.is_empty())
-                {
-                    *reasons.entry(reason.clone()).or_default() += 1;
-                }
+        };
+        for (identity, state) in ranks.tasks_without_ranks() {
+            see(identity);
+            summary.ranks += 1;
+            summary.count_by_job(*state, identity);
+        }
+        for (identity, rank) in ranks.iter() {
+            see(identity);
+            summary.ranks += 1;
+            summary.unfinished += u64::from(rank.is_unfinished());
+            let worst = rank.states.iter().map(|(state, _)| *state).max();
+            if rank.is_unfinished() && worst < Some(State::Unfinished) {
+                summary.count_by_job(State::Unfinished, identity);
+            } else if let Some(worst) = worst {
+                let said = rank.states.iter().filter(|it| it.0 == worst);
+                summary.count(worst, said.map(|it| it.1.clone()));
             }
             let hits = rank.hits();
             add(&mut summary.hits.all, hits.all);
@@ -114,6 +124,20 @@ impl<'a> Summary<'a> {
             hosts: HashSet::<&Text>::len(&hosts),
             ..summary
         }
+    }
+
+    fn count(&mut self, state: State, reasons: impl Iterator<Item = Text>) {
+        let (count, by_reason) = self.states.entry(state).or_default();
+        *count += 1;
+        for reason in reasons.filter(|reason| !reason.is_empty()) {
+            *by_reason.entry(reason).or_default() += 1;
+        }
+    }
+
+    /// For the states in which a rank has given no reason.
+    fn count_by_job(&mut self, state: State, identity: &Identity) {
+        let job = identity.job.iter().map(|job| format!("job {job}").into());
+        self.count(state, job);
     }
 
     pub fn ranks_in(&self, state: State) -> u64 {
@@ -153,6 +177,13 @@ impl<'a> Summary<'a> {
             if let Some((_, reasons)) = self.states.get(&state) {
                 print_list(output, reasons, Text::to_string)?;
             }
+        }
+        let others = self.unfinished - self.ranks_in(State::Unfinished);
+        if others > 0 {
+            writeln!(
+                output,
+                "Ranks in other rows that are unfinished too: {others}"
+            )?;
         }
         // A count of no stale hits would pass for good news.
         if self.ranks_in(State::Audited) > 0 || hits.all > 0 {
@@ -241,6 +272,7 @@ impl<'a> Summary<'a> {
             "jobs": self.jobs,
             "hosts": self.hosts,
             "states": states.collect::<Value>(),
+            "unfinished": self.unfinished,
             "hits": self.hits.all,
             "stale": self.hits.stale,
             "suspect": self.hits.suspect,

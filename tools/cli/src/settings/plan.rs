@@ -4,7 +4,10 @@
 
 use std::collections::BTreeSet;
 
-use ummunotify_job::settings::{CACHE_FOR, LOG, Switch};
+use ummunotify_job::{
+    notices::Notice,
+    settings::{CACHE_FOR, LOG, Switch},
+};
 
 use super::environment::{Environment, Setting};
 
@@ -88,6 +91,18 @@ impl Plan {
             stderr: self.stderr || (outer.stderr && self.log.is_none()),
             log: self.log.or(outer.log),
             ..self
+        }
+    }
+
+    /// Whether each rank tells how it fared, even if all went well.
+    pub fn is_reported(&self) -> bool {
+        self.report || self.mode == Mode::Audit
+    }
+
+    /// Tells the log that is in force, if this plan leaves it.
+    pub fn record_opting_out(&self, outer: &Self) {
+        if let (Mode::Off, Some(log)) = (self.mode, &outer.log) {
+            Notice::OptedOut.record(log);
         }
     }
 
