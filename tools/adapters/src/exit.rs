@@ -86,6 +86,7 @@ unsafe extern "C" fn ummunotify_at_exit() {
     for notice in notices {
         voice::say(|| notice);
     }
+    voice::record_finish();
 }
 
 fn summarise() -> Vec<Notice> {

@@ -51,6 +51,7 @@ pub(crate) fn with<T>(work: impl FnOnce(&mut Ledger) -> Option<T>) -> Option<T> 
 
 fn open() -> Box<Ledger> {
     process::note_use();
+    process::voice::record_start();
     HAS_LEDGER.store(true, Relaxed);
     stack::COUNTS_HITS.store(Switch::Report.is_on(), Relaxed);
     Box::default()

@@ -56,6 +56,7 @@ fn of(stack: Stack) -> &'static Status {
 
 pub(crate) fn note_cache(stack: Stack) {
     process::note_use();
+    voice::record_start();
     of(stack).has_cache.store(true, Relaxed);
 }
 

@@ -4,11 +4,14 @@
 
 use std::{
     fmt::{Display, Write},
-    sync::OnceLock,
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use arrayvec::ArrayString;
-use ummunotify_job::{notices::Notice, settings::Switch};
+use ummunotify_job::{log, notices::Notice, settings::Switch};
 
 use super::heap;
 
@@ -27,6 +30,36 @@ pub(crate) fn fall_short(notice: impl FnOnce() -> Notice) {
     say(|| notice().stopping());
     // SAFETY: It only ends the process. Exit handlers could wait for locks that the caller holds.
     unsafe { libc::_exit(1) }
+}
+
+static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+
+fn record(notice: Notice) {
+    if let Some(log) = log::setting() {
+        notice.record(&log);
+    }
+}
+
+/// The rank has begun to use a stack. If it is to give totals, the log is told so once, and `report`
+/// can then tell if it never does.
+pub(crate) fn record_start() {
+    if HAS_STARTED.load(Relaxed) || heap::is_interrupted() || HAS_STARTED.swap(true, Relaxed) {
+        return;
+    }
+    if Switch::Report.is_on() || Switch::Audit.is_on() {
+        record(Notice::Started);
+    }
+    // The command has seen only the variables that were set before it.
+    for mistake in Switch::mistakes() {
+        say(|| mistake);
+    }
+}
+
+/// Call this after the totals.
+pub(crate) fn record_finish() {
+    if HAS_STARTED.load(Relaxed) {
+        record(Notice::Finished);
+    }
 }
 
 /// The first reason that was given for something. It is kept off the heap, which it would outlive.
