@@ -3,7 +3,7 @@
 //! The function that a caller would have reached without us.
 
 use std::{
-    ffi::CStr,
+    ffi::{CStr, c_char},
     marker::PhantomData,
     mem::transmute_copy,
     sync::{
@@ -52,6 +52,14 @@ fn survey(name: &CStr) -> (Option<usize>, bool) {
         address.is_some_and(|address| *first.get_or_insert(address) != address)
     });
     (first, has_another)
+}
+
+/// For `old-glibc.c`. It gives 0 if no library has the function.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ummunotify_definition(name: *const c_char) -> usize {
+    // SAFETY: Our caller passes a C string.
+    let name = unsafe { CStr::from_ptr(name) };
+    Library::find(|it| it.definition(name).filter(|_| it.is_behind_ours)).unwrap_or(0)
 }
 
 /// A library that came in by `dlopen(RTLD_LOCAL)`, as under Python, is seen only by those that need
