@@ -146,6 +146,11 @@ const char *__asan_default_options(void)
 	return "verify_asan_link_order=0";
 }
 
+static __attribute__((constructor)) void at_start(void)
+{
+	ummunotify_at_start();
+}
+
 static __attribute__((destructor)) void at_exit(void)
 {
 	ummunotify_at_exit();

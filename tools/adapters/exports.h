@@ -16,6 +16,7 @@ OURS void ummunotify_before_detaching(uint32_t window, word first, word last);
 OURS void ummunotify_before_synchronising(uint32_t window);
 OURS void *ummunotify_definition(const char *name);
 OURS char *ummunotify_getenv(const char *name, word caller);
+OURS void ummunotify_at_start(void);
 OURS void ummunotify_at_exit(void);
 
 #endif

@@ -52,7 +52,7 @@ $(library): $(rust_common) $(wildcard tools/libummunotify/install/* include/*.h 
 	touch $@
 
 $(out)/command.stamp: $(rust_common) $(wildcard tools/demo/*.c) $(shell find tools/adapters -type f) \
-		$(shell find tools/cli tools/job -name '*.rs' -o -name '*.toml')
+		tools/packaging/install-adapters $(shell find tools/cli tools/job -name '*.rs' -o -name '*.toml')
 	$(install_userspace) command
 	touch $@
 

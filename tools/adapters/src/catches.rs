@@ -12,7 +12,9 @@ use std::{
 };
 
 use arrayvec::ArrayString;
-use ummunotify_job::settings::{Catch, EFA_CATCH, LIBFABRIC_CATCH, OPEN_MPI_CATCH, UCX_CATCH};
+use ummunotify_job::settings::{
+    Catch, EFA_CATCH, LIBFABRIC_CATCH, OPEN_MPI_CATCH, STRICT_CATCHES, UCX_CATCH,
+};
 
 use crate::{
     loader::{Library, Shortcut, symbols},
@@ -29,32 +31,43 @@ static REAL: Shortcut<Getenv> = Shortcut::new();
 
 struct Lift {
     catch: Catch,
-    is_served: fn(&Library) -> bool,
+    /// `None` if the catch is hidden from every caller.
+    is_served: Option<fn(&Library) -> bool>,
     /// What stands for no value.
     default: Option<&'static CStr>,
 }
 
-const LIFTS: [Lift; 4] = [
+const LIFTS: [Lift; 6] = [
     // UCX warns of a variable that is set, and that it has not read.
     Lift {
         catch: UCX_CATCH,
-        is_served: ucx::may_have_hooks,
+        is_served: Some(ucx::may_have_hooks),
         default: Some(c"bistro"),
     },
     Lift {
         catch: OPEN_MPI_CATCH,
-        is_served: open_mpi::may_have_hooks,
+        is_served: Some(open_mpi::may_have_hooks),
         default: None,
     },
     Lift {
         catch: EFA_CATCH,
-        is_served: libfabric::will_have_a_monitor,
+        is_served: Some(libfabric::will_have_a_monitor),
         default: None,
     },
     Lift {
         catch: LIBFABRIC_CATCH,
-        is_served: libfabric::kdreg2::becomes_default,
+        is_served: Some(libfabric::kdreg2::becomes_default),
         default: Some(c"kdreg2"),
+    },
+    Lift {
+        catch: STRICT_CATCHES[0],
+        is_served: None,
+        default: None,
+    },
+    Lift {
+        catch: STRICT_CATCHES[1],
+        is_served: None,
+        default: None,
     },
 ];
 
@@ -85,7 +98,9 @@ unsafe extern "C" fn ummunotify_getenv(name: *const c_char, caller: usize) -> *c
                 && CStr::from_ptr(value).to_bytes() == lift.catch.value.as_bytes()
         };
         let is_served = |lift: &&Lift| {
-            Library::containing(caller).is_some_and(|it| it.is_behind_ours && (lift.is_served)(&it))
+            lift.is_served.is_none_or(|is_served| {
+                Library::containing(caller).is_some_and(|it| it.is_behind_ours && is_served(&it))
+            })
         };
         let Some(lift) = LIFTS.iter().find(is_set).filter(is_served) else {
             return value;

@@ -27,6 +27,7 @@ mod catches;
 mod exit;
 #[cfg(test)]
 mod layout_tests;
+mod start;
 #[cfg(not(test))]
 mod unwinder;
 mod windows;

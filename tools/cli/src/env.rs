@@ -14,14 +14,14 @@ use serde_json::{Map, Value};
 use ummunotify_job::{
     notices::Notice,
     origin,
-    settings::{CATCHES, LIBFABRIC_MONITOR, Switch},
+    settings::{CATCHES, LIBFABRIC_MONITOR, STRICT_CATCHES, Switch},
 };
 
 use crate::{
     arguments::Format,
     settings::{
-        Adapters, Environment, Mode, PRELOAD, Plan, applied, is_preloaded, restated, settings,
-        withdrawn,
+        Adapters, Environment, MOUNT, Mode, PRELOAD, Plan, applied, is_preloaded, restated,
+        settings, withdrawn,
     },
 };
 
@@ -107,7 +107,7 @@ fn for_sh(plan: Plan, present: &Environment) -> Result<String> {
             (_, Some(adapters)) if name == PRELOAD && only_adds => format!(
                 "case :${{LD_PRELOAD-}}: in *[:\\ ]{path}[:\\ ]*) ;; \
                  *) LD_PRELOAD=${{LD_PRELOAD:+$LD_PRELOAD:}}{path} ;; esac; export LD_PRELOAD;\n",
-                path = quote(&adapters.path)
+                path = quote(&adapters.entry)
             ),
             (Some(value), _) => format!("export {name}={};\n", quote(&value)),
             (None, _) => format!("unset {name};\n"),
@@ -252,13 +252,14 @@ fn module_file(plan: &Plan, present: &Environment, language: &Language) -> Resul
         text += &(language.statement)("unsetenv", &[name]);
     }
     for (name, value) in settings(plan, Some(&adapters), &base)? {
-        let is_a_stacks = CATCHES.iter().any(|catch| catch.variable == name);
-        let verb = if is_a_stacks {
+        let mut catches = CATCHES.iter().chain(&STRICT_CATCHES);
+        let may_be_set = name == MOUNT || catches.any(|catch| catch.variable == name);
+        let verb = if may_be_set {
             language.replace
         } else {
             "setenv"
         };
         text += &(language.statement)(verb, &[name, &value]);
     }
-    Ok(text + &(language.statement)(language.append, &[PRELOAD, &adapters.path]))
+    Ok(text + &(language.statement)(language.append, &[PRELOAD, &adapters.entry]))
 }

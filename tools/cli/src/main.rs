@@ -26,6 +26,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use clap::Parser;
+use ummunotify_job::agent::START_RANK;
 
 use crate::{
     arguments::{Action, Arguments, Format, Protection, StatFormat},
@@ -65,7 +66,7 @@ fn internal() -> Option<ExitCode> {
     let words: Vec<OsString> = std::env::args_os().skip(1).collect();
     let (name, rest) = words.split_first()?;
     Some(match (name.to_str()?, rest) {
-        (settings::START_RANK, command) => conclude(rank::start(command), NOT_STARTED),
+        (START_RANK, command) => conclude(rank::start(command), NOT_STARTED),
         (settings::PROBE, []) => printing(settings::answer_probe),
         (check::FIND_STACKS, []) => printing(check::print_stacks),
         ("generate", [folder]) => conclude(generate::generate(Path::new(folder)), 1),

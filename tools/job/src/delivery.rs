@@ -26,7 +26,12 @@ impl Notice {
         // The user must hear of these whatever is logged.
         let is_urgent = matches!(
             self,
-            Self::Stopping { .. } | Self::InUse(_) | Self::StaleKey { .. } | Self::Invalid { .. }
+            Self::Stopping { .. }
+                | Self::InUse(_)
+                | Self::StaleKey { .. }
+                | Self::Stale(_)
+                | Self::Suspect(_)
+                | Self::Invalid { .. }
         );
         let message = Message::new(self);
         if !message.log(as_json) || is_urgent || Switch::Stderr.is_on() {

@@ -2,6 +2,7 @@
 
 //! What the command and the adapters agree on about a job.
 
+pub mod agent;
 pub mod delivery;
 pub mod log;
 pub mod notices;

@@ -79,6 +79,26 @@ pub const CATCHES: [Catch; 5] = [
     OPEN_MPI_CATCH,
 ];
 
+/// Under `--strict`, these make `MPI_Init` fail, in Open MPI and in MPICH. The adapters hide them
+/// from every caller, so they stop only a rank that has lost the adapters.
+pub const STRICT_CATCHES: [Catch; 2] = [
+    Catch {
+        variable: "OMPI_MCA_hook",
+        value: NO_ADAPTERS,
+        kept_in: "OMPI_UMMUNOTIFY_USER_HOOK",
+        is_lifted: true,
+    },
+    Catch {
+        variable: "MPIR_CVAR_PROCTABLE_PRINT",
+        value: NO_ADAPTERS,
+        kept_in: "UMMUNOTIFY_USER_PROCTABLE",
+        is_lifted: true,
+    },
+];
+
+/// Open MPI shows this as the name of a component that it did not find.
+const NO_ADAPTERS: &str = "ummunotify_is_strict_and_this_rank_has_no_adapters";
+
 /// `--log`, as [`Log::parse`](crate::log::Log::parse) takes it.
 pub const LOG: &str = "UMMUNOTIFY_LOG";
 

@@ -130,7 +130,7 @@ impl Search<'_> {
     /// Reads a file, or returns whether to enter a folder. FIFOs and devices are no logs.
     fn visit(&mut self, entry: &DirEntry, folders_owner: u32) -> io::Result<bool> {
         let target = fs::metadata(entry.path())?;
-        // Any user can put a link into a site's folder, and root must not be sent all over the node.
+        // Any user can put a link into a site's folder, which must not lead root astray.
         if entry.depth() > 0 && entry.path_is_symlink() {
             let maker = fs::symlink_metadata(entry.path())?.uid();
             if ![0, geteuid().as_raw(), folders_owner, target.uid()].contains(&maker) {

@@ -125,8 +125,8 @@ impl Ranks {
     /// The tasks that opted out, and those of a step that left no other message on their node.
     ///
     /// A launcher's daemon is a task that stands for the ranks that it starts, so the numbers of
-    /// tasks and ranks cannot be matched. A batch script is a task too, which has no step. It counts
-    /// only if its job has nothing else to show.
+    /// tasks and ranks cannot be matched. A batch script is a task too, which has no step. It
+    /// counts only if its job has nothing else to show.
     pub fn tasks_without_ranks(&self) -> impl Iterator<Item = &(Identity, State)> {
         let opted_out = self.tasks.iter().filter(|it| it.1 == State::OptedOut);
         let heard = self.iter().map(|it| it.0).chain(opted_out.map(|it| &it.0));

@@ -30,6 +30,10 @@ const CURE: &str = "install the adapters (`make install`, or the package ummunot
 /// Adapters that the loader accepts, at a path that `LD_PRELOAD` can hold.
 pub struct Adapters {
     pub path: String,
+    /// What goes into `LD_PRELOAD`.
+    pub entry: String,
+    /// The file or folder that a container needs for that.
+    pub(super) files: String,
 }
 
 impl Adapters {
@@ -46,9 +50,23 @@ impl Adapters {
         let Some(path) = path.to_str().filter(|text| !text.contains(is_special)) else {
             bail!("LD_PRELOAD cannot hold the path {path:?}; move the file to a plainer one");
         };
-        probe(path)?;
-        Ok(Self { path: path.into() })
+        let (entry, files) = match by_platform(path) {
+            Some(way) => way,
+            None => probe(path).map(|()| (path.into(), path.into()))?,
+        };
+        let path = path.into();
+        Ok(Self { path, entry, files })
     }
+}
+
+/// The entry that leads only 64-bit programs of glibc to these adapters, and their folder.
+/// `tools/packaging/install-adapters` makes the links for it, which a mere copy of the file lacks.
+fn by_platform(path: &str) -> Option<(String, String)> {
+    let folder = path.strip_suffix(FILE_NAME)?.strip_suffix('/')?;
+    let link = PathBuf::from(format!("{folder}/{}/{FILE_NAME}", env::consts::ARCH));
+    let entry = format!("{folder}/$PLATFORM/{FILE_NAME}");
+    let works = link.canonicalize().ok()?.as_os_str() == path && probe(&entry).is_ok();
+    works.then(|| (entry, folder.into()))
 }
 
 fn usual_places() -> Result<Vec<PathBuf>> {
@@ -133,7 +151,7 @@ pub fn is_preloaded(environment: &Environment) -> bool {
 /// `LD_PRELOAD` with these adapters once, or with none. They take the place of any that are there.
 /// Otherwise the user's libraries stay first: sanitizers insist on that, and allocators expect it.
 pub(super) fn preload(present: &Environment, adapters: Option<&Adapters>) -> Option<OsString> {
-    let path = adapters.map(|adapters| adapters.path.as_bytes());
+    let path = adapters.map(|adapters| adapters.entry.as_bytes());
     let mut unplaced = path;
     let mut list: Vec<_> = entries(present)
         .filter_map(|entry| {

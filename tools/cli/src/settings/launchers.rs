@@ -3,8 +3,8 @@
 //! How a plan that is made before the launcher gets to the ranks on other nodes.
 //!
 //! Open MPI's `mpirun` passes on only the variables that begin with `OMPI_`. So one of those
-//! carries the plan, and `mpirun` is told to start each rank through this command. Its lists of
-//! variables to pass on are of no use: they clash with a user's `-x`, or override it.
+//! carries the plan, and the adapters tell `mpirun` to start each rank through this command. Its
+//! lists of variables to pass on are of no use: they clash with a user's `-x`, or override it.
 //!
 //! `srun` passes on everything unless it is told not to, but a node may lack the adapters. Under
 //! `--strict` this command is therefore the task prolog, whose failure ends the task.
@@ -13,6 +13,7 @@ use std::{env, ffi::OsStr, path::Path};
 
 use anyhow::{Result, bail};
 use serde_json::Value;
+use ummunotify_job::agent::{self, AGENTS, COMMAND};
 
 use super::{
     adapters::{Adapters, LOCATION},
@@ -20,11 +21,6 @@ use super::{
     plan::Plan,
 };
 
-/// The internal command through which `mpirun` starts a rank.
-pub const START_RANK: &str = "start-rank";
-
-/// For Open MPI 4 and 5. Each holds words that are put before the rank's command.
-const AGENTS: [&str; 2] = ["OMPI_MCA_orte_fork_agent", "PRTE_MCA_odls_base_exec_agent"];
 const TASK_PROLOG: &str = "SLURM_TASK_PROLOG";
 const OPEN_MPI_CARRIER: &str = "OMPI_UMMUNOTIFY";
 /// `srun` passes on what begins with `SLURM_` even with `--export=NONE`.
@@ -51,15 +47,7 @@ pub(super) fn settings(
     let command = own_path()?;
     let carried = plan.settings().chain([(LOCATION, adapters.path.clone())]);
     let carried = carried.collect::<Value>().to_string();
-    let mut settings = Vec::from(AGENTS.map(|name| {
-        let theirs = base.text(name).unwrap_or_default();
-        (
-            name,
-            format!("{command} {START_RANK} {theirs}")
-                .trim_end()
-                .to_owned(),
-        )
-    }));
+    let mut settings = vec![(COMMAND, command.clone())];
     if plan.strict && base.get(TASK_PROLOG).is_none() {
         settings.extend([(TASK_PROLOG, command), (SLURM_CARRIER, carried.clone())]);
     }
@@ -70,15 +58,15 @@ pub(super) fn settings(
 pub(super) fn withdraw(environment: &mut Environment) {
     for name in AGENTS {
         let agent = environment.text(name).unwrap_or_default().to_owned();
-        let mut words = agent.splitn(3, ' ');
-        if words.nth(1) == Some(START_RANK) {
-            environment.put(name, words.next());
+        if agent::is_ours(&agent) {
+            environment.put(name, agent.splitn(3, ' ').nth(2));
         }
     }
     let prolog = Path::new(environment.get(TASK_PROLOG).unwrap_or_default());
     if prolog.file_name() == Some(OsStr::new("ummunotify")) {
         environment.remove(TASK_PROLOG);
     }
+    environment.remove(COMMAND);
     environment.remove(OPEN_MPI_CARRIER);
     environment.remove(SLURM_CARRIER);
 }

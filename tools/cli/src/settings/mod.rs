@@ -6,6 +6,7 @@
 //! first withdraws whatever an outer one made, and then makes its own.
 
 mod adapters;
+mod containers;
 mod environment;
 mod launchers;
 mod plan;
@@ -14,13 +15,14 @@ use std::ffi::OsStr;
 
 use anyhow::Result;
 use ummunotify_job::settings::{
-    CATCHES, Catch, KDREG2, LIBFABRIC_MONITOR, OPEN_MPI_CATCH, Switch,
+    CATCHES, Catch, KDREG2, LIBFABRIC_MONITOR, OPEN_MPI_CATCH, STRICT_CATCHES, Switch,
 };
 
 pub use self::{
     adapters::{Adapters, FILE_NAME, PRELOAD, PROBE, answer_probe, is_preloaded},
+    containers::MOUNT,
     environment::{Environment, Setting},
-    launchers::{START_RANK, carried_plan},
+    launchers::carried_plan,
     plan::{Mode, Plan},
 };
 
@@ -33,41 +35,45 @@ pub fn catches(mode: Mode, base: &Environment) -> impl Iterator<Item = Catch> + 
         .filter(move |catch| mode == Mode::Protect && is_wanted(catch))
 }
 
+fn strict_catches(plan: &Plan) -> impl Iterator<Item = Catch> {
+    STRICT_CATCHES.into_iter().filter(|_| plan.strict)
+}
+
+/// Sets the catches, and keeps the user's own values for the adapters to show.
+fn setting(catches: impl Iterator<Item = Catch>, base: &Environment) -> Vec<Setting> {
+    let mut settings = Vec::new();
+    for catch in catches {
+        settings.push((catch.variable, catch.value.into()));
+        if let Some(own) = base.text(catch.variable) {
+            settings.push((catch.kept_in, own.into()));
+        }
+    }
+    settings
+}
+
 /// All that a plan sets but `LD_PRELOAD`, on top of an environment that has nothing of ours.
 pub fn settings(
     plan: &Plan,
     adapters: Option<&Adapters>,
     base: &Environment,
 ) -> Result<Vec<Setting>> {
-    let mut settings = Vec::new();
-    for catch in catches(plan.mode, base) {
-        settings.push((catch.variable, catch.value.into()));
-        if let Some(own) = base.text(catch.variable) {
-            settings.push((catch.kept_in, own.into()));
-        }
-    }
+    let mut settings = setting(catches(plan.mode, base).chain(strict_catches(plan)), base);
     settings.extend(plan.settings());
+    settings.extend(adapters.and_then(|adapters| containers::setting(adapters, base)));
     if let Some(adapters) = adapters.filter(|_| !plan.local) {
         settings.extend(launchers::settings(plan, adapters, base)?);
     }
     Ok(settings)
 }
 
-/// Gives the user's own values back, if an outer command set the catches.
-fn withdraw_catches(environment: &mut Environment) {
-    let is_set = |environment: &Environment, catch: Catch| {
-        environment.text(catch.variable) == Some(catch.value)
-    };
-    // Users may have turned a monitor off themselves, but none spells this value as we do.
-    let are_ours = is_set(environment, OPEN_MPI_CATCH) || {
-        let outer = match is_preloaded(environment) {
-            true => Some(Plan::of(environment)),
-            false => carried_plan(environment).as_ref().map(Plan::of),
-        };
-        outer.is_some_and(|outer| outer.mode == Mode::Protect)
-    };
-    for catch in CATCHES {
-        if are_ours && is_set(environment, catch) {
+fn is_set(catch: Catch, environment: &Environment) -> bool {
+    environment.text(catch.variable) == Some(catch.value)
+}
+
+/// Gives the user's own values back.
+fn withdraw(catches: &[Catch], environment: &mut Environment) {
+    for catch in catches {
+        if is_set(*catch, environment) {
             let own = environment.get(catch.kept_in).map(OsStr::to_owned);
             environment.put(catch.variable, own);
         }
@@ -75,14 +81,28 @@ fn withdraw_catches(environment: &mut Environment) {
     }
 }
 
+/// Users may have turned a monitor off themselves, and depend on that.
+fn has_our_catches(environment: &Environment) -> bool {
+    let outer = match is_preloaded(environment) {
+        true => Some(Plan::of(environment)),
+        false => carried_plan(environment).as_ref().map(Plan::of),
+    };
+    // A user may set another mode's variable on top of them, but never spells this value as we do.
+    outer.is_some_and(|outer| outer.mode == Mode::Protect) || is_set(OPEN_MPI_CATCH, environment)
+}
+
 /// The environment as its user had it, but for `LD_PRELOAD`, whose order is to be kept.
 pub fn withdrawn(present: &Environment) -> Environment {
     let mut base = present.clone();
     // A user who opts out by the variable sets it on top of the settings that are to be undone.
     base.remove(Switch::Off.variable());
-    withdraw_catches(&mut base);
+    if has_our_catches(&base) {
+        withdraw(&CATCHES, &mut base);
+    }
+    withdraw(&STRICT_CATCHES, &mut base);
     Plan::variables().for_each(|name| base.remove(name));
     launchers::withdraw(&mut base);
+    containers::withdraw(&mut base);
     base
 }
 
@@ -90,9 +110,11 @@ pub fn withdrawn(present: &Environment) -> Environment {
 /// plan's options.
 pub fn restated(plan: &Plan, present: &Environment) -> Environment {
     let mut result = present.clone();
-    if plan.mode != Mode::Protect {
-        withdraw_catches(&mut result);
+    if plan.mode != Mode::Protect && has_our_catches(present) {
+        withdraw(&CATCHES, &mut result);
     }
+    withdraw(&STRICT_CATCHES, &mut result);
+    result.extend(setting(strict_catches(plan), &result));
     Plan::variables().for_each(|name| result.remove(name));
     result.extend(plan.settings());
     result
@@ -113,5 +135,9 @@ pub fn applied(
 pub fn preloading(environment: &Environment, adapters: Option<&Adapters>) -> Environment {
     let mut result = environment.clone();
     result.put(PRELOAD, adapters::preload(environment, adapters));
+    // Apptainer does not start if the source of a mount is missing.
+    if adapters.is_none() {
+        containers::withdraw(&mut result);
+    }
     result
 }
