@@ -11,7 +11,7 @@ absolute = $(if $(filter /%,$(firstword $($1))),,$(error $1 must be an absolute 
 $(call absolute,PREFIX)$(if $(LIBDIR),$(call absolute,LIBDIR))
 endif
 
-.PHONY: module prebuilt demo test test-long test-debug test-kernels lint soak mutants boots bench bench-programs bench-backends bench-mpi wrong-data docs bindings \
+.PHONY: module prebuilt demo test test-long test-peers test-debug test-kernels lint soak mutants boots bench bench-programs bench-backends bench-mpi wrong-data docs bindings \
 	heap-trim install install-module uninstall uninstall-module dist deb rpm deb-module test-libfabric test-packages test-site test-stacks clean help
 
 module: ## ummunotify.ko, for the kernel tree KDIR; BACKEND=rust or portable overrides the choice
@@ -28,6 +28,9 @@ test: ## The linters and the tests of CI; SUITES="..." picks some
 
 test-long: ## More MPI jobs than CI has time for, and the tests of the lab and the benchmarks
 	@tools/tests/run situations rechecks lab bench
+
+test-peers: ## Other projects' tests, alone and under `ummunotify run`; PARTS="..." picks some
+	@PARTS="$(PARTS)" tools/tests/run peers
 
 test-debug: ## The kselftests under KASAN, lockdep and kmemleak
 	@tools/tests/run debug

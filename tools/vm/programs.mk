@@ -22,13 +22,14 @@ library_tests := tools/libummunotify/tests/c
 mpis := openmpi mpich
 install_userspace := tools/packaging/install-userspace
 
-.PHONY: all demo job selftests userspace bench row
+.PHONY: all demo job selftests userspace bench row random-job
 all: demo selftests userspace bench
 demo: $(bin)/ummunotify-demo
 job: $(bin)/heap-trim $(out)/command.stamp $(bin)/mpi-on
 # For tools/tests/kernels/in-guest.
 row: demo selftests $(out)/command.stamp $(out)/transfers $(bin)/mpi-on $(bin)/mpi-stale-openmpi
-userspace: mpi job $(out)/rust-tests.stamp \
+random-job: $(mpis:%=$(bin)/mpi-random-%) $(out)/command.stamp $(bin)/mpi-on
+userspace: mpi job random-job $(out)/rust-tests.stamp \
 	$(addprefix $(out)/,transfers interface unloading) \
 	$(addprefix $(out)/,allocators allocators-address allocators-thread) \
 	$(addprefix $(out)/,example example-static example-interface)
@@ -82,6 +83,8 @@ $(call add,$(out)/allocators,$(allocators),$(ours))
 $(call add,$(out)/allocators-%,$(allocators),$(ours) -fsanitize=$$*)
 
 include tools/tests/mpi/programs.mk
+
+$(call add,$(bin)/mpi-random-%,$(wildcard tools/tests/random-job/*.[ch]) $(replace),,mpicc.$$*)
 
 caches := tools/bench/caches.c $(loopback) $(counting)
 $(call add,$(bin)/bench-device,tools/bench/device.c selftests/lib/device.c selftests/lib/util.c)
