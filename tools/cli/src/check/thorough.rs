@@ -12,10 +12,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value, json};
-use ummunotify_job::{
-    delivery::JSON_START,
-    notices::{Message, Notice},
-};
+use ummunotify_job::notices::{Message, Notice};
 
 use super::job::{Job, Source};
 
@@ -79,7 +76,7 @@ impl Facts {
 
 /// A reason can hold a path, so it is left out.
 fn how_served(line: &str) -> Option<String> {
-    let message: Message = serde_json::from_str(&line[line.find(JSON_START)?..]).ok()?;
+    let message: Message = serde_json::from_str(&line[line.find('{')?..]).ok()?;
     Some(match message.notice {
         Notice::Active { stack, .. } => format!("{stack} by its adapter"),
         Notice::Beneath { stack, .. } => format!("{stack} at libibverbs"),
