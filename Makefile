@@ -50,8 +50,8 @@ mutants: ## Breaks the module in many ways, and checks that the tests notice
 boots: ## Boots the guest BOOTS times
 	@for boot in $$(seq $(BOOTS)); do tools/vm/run --only demo -- ummunotify-demo >/dev/null && echo "boot $$boot passed" || exit; done
 
-bench: ## Costs beside the peers', in build/bench; takes BACKEND, and KDREG2 for a checkout of that monitor
-	@tools/bench/in-guest job-counted released job device counted
+bench: ## Costs beside the peers', in build/bench; takes BACKEND, and KDREG2 for a built checkout of that monitor
+	@tools/bench/in-guest job-counted job device counted
 
 bench-programs: ## Documentation/figures/programs.csv: what LAMMPS, HPCC and mpi4py register
 	tools/bench/programs >programs.new

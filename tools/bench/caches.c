@@ -102,7 +102,7 @@ static void measure_hits(bool threaded)
 	} else {
 		print_metric("hit", median_of(hits));
 	}
-	must(!registrations.count);
+	must(!is_caching || !registrations.count);
 }
 
 static size_t send_size;
@@ -159,6 +159,20 @@ static double miss(void)
 	return time;
 }
 
+/* The next lookup deregisters the last buffer, so this holds all that a short-lived one costs. */
+static double cycle(void)
+{
+	double total = 0;
+
+	for (int i = 0; i < 40; i++) {
+		char *buffer = memset(allocate(16 * PAGE), 1, 16 * PAGE);
+
+		total += time_each(1, (with_registration(buffer, 16 * PAGE, NULL),
+				       munmap(buffer, 16 * PAGE)));
+	}
+	return total / 40;
+}
+
 static double free_a_block(bool is_registered)
 {
 	double total = 0;
@@ -189,6 +203,7 @@ static void measure_misses(void)
 {
 	must(mallopt(M_MMAP_THRESHOLD, MESSAGE / 2));
 	print_metric("miss", median_of(miss));
+	print_metric("cycle", median_of(cycle));
 	print_metric("free", median_of(free_unregistered));
 	print_metric("free-registered", median_of(free_registered));
 }

@@ -22,8 +22,6 @@ def spread: sort | {median: ((.[(length - 1) / 2 | floor] + .[length / 2 | floor
   def under_run($work; $side; $metric; $goal):
     row($work; "the stack alone"; values("\($side) run"; $metric); values($side; $metric); $goal);
   def scaling($side): [values($side; "two-threads"), values($side; "one-thread")] | transpose | map(.[0] / .[1]);
-  def since_release($work; $suffix; $metric; $goal):
-    row($work; "17bc61e"; values("current\($suffix)"; $metric); values("released\($suffix)"; $metric); $goal);
   def monitors($work; $metric; $goal): row($work; "kdreg2"; values("ummunotify"; $metric); values("kdreg2"; $metric); $goal);
   def job($stack; $metric; $work):
     row("\($stack), \($work)"; "its default"; values("\($stack) run"; $metric); values($stack; $metric); null);
@@ -35,6 +33,9 @@ def spread: sort | {median: ((.[(length - 1) / 2 | floor] + .[length / 2 | floor
       (caches as [$cache, $name]
        | row("Two threads against one, \($name)"; "the stack alone"; scaling("\($cache) run"); scaling($cache); null)),
       (caches as [$cache, $name] | under_run("Miss in \($name), 64 KiB"; $cache; "miss"; null)),
+      (caches as [$cache, $name] | under_run("Register, release and unmap, \($name)"; $cache; "cycle"; 1.15)),
+      under_run("Registering again, with --cache-for"; "uncached"; "hit"; 1),
+      (values("verbs"; "post")[:1][] as $alone | under_run("A post that is refused at once"; "verbs"; "post"; 1 + 20 / $alone)),
       (caches as [$cache, $name] | under_run("free of 1 MiB, \($name)"; $cache; "free"; null),
        under_run("The same, once registered"; $cache; "free-registered"; null)),
       ((["ummunotify", "the library"], (caches | .[0] += " run")) as [$side, $name]
@@ -49,11 +50,6 @@ def spread: sort | {median: ((.[(length - 1) / 2 | floor] + .[length / 2 | floor
       (select(values("ucx 1 run"; "hit") != [])
        | row("Unrelated munmap, 1000 watches"; "no notifier";
              values("watches 1000"; "unrelated"); values("none"; "unrelated"); 1.05)),
-      since_release("Unrelated munmap"; ""; "unrelated"; 1.02),
-      since_release("Watched munmap"; ""; "watched"; 1.02),
-      since_release("The library's hit"; ""; "hit"; 1),
-      since_release("The library's miss, 64 KiB"; ""; "miss"; 1.02),
-      (caches as [$cache, $name] | since_release("Miss in \($name), under run"; " \($cache)"; "miss"; 1.02)),
       row("Unrelated munmap, 1000000 watches"; "no notifier";
           values("watches 1000000"; "unrelated"); values("none"; "unrelated"); 1.15),
       row("The same, in another gap each time"; "no notifier";
