@@ -79,8 +79,8 @@ WITH_CALLER(ucs_pgtable_remove, FIRST, 2)
 WITH_CALLER(ucm_set_event_handler, FIRST, 4)
 WITH_CALLER(uct_md_open, FIRST, 4)
 WITH_CALLER(ucp_init_version, FIRST, 5)
-WITH_CALLER(ucp_mem_map, FIRST, 3)
-WITH_CALLER(ucp_mem_unmap, FIRST, 2)
+FORWARD(ucp_mem_map, FIRST, 3)
+FORWARD(ucp_mem_unmap, FIRST, 2)
 
 /*
  * MPI's error handlers may throw or jump, so the real functions are called from here, with no frame

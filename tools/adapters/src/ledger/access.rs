@@ -9,8 +9,9 @@ use ummunotify::Monitor;
 use ummunotify_job::settings::Switch;
 
 use super::{
-    Ledger, gate,
+    Ledger, brief, gate,
     stack::{self, Stack},
+    state::now,
 };
 use crate::process::{
     self, heap,
@@ -71,6 +72,11 @@ fn locked<T>(work: impl FnOnce(&mut Option<Box<Ledger>>) -> Option<T>) -> Option
     if ledger.is_none() && HAS_LEDGER.load(Relaxed) {
         IS_INCOMPLETE.store(true, Relaxed);
     }
+    brief::take_all(|handle, range| {
+        if let Some(ledger) = ledger.as_mut() {
+            ledger.hold_mapping(handle, range, now());
+        }
+    });
     let result = work(&mut ledger);
     settle(&mut ledger);
     result

@@ -13,14 +13,13 @@ use std::{
 
 use super::{
     Ledger,
-    indexes::held::{Hold, Piece, RECENT},
+    indexes::held::{Hold, Piece},
     registration::{Finding, Id, Kind, Moment, Place, Registration},
 };
 use crate::process::memory::{covers, overlap};
 
 impl Registration {
     /// Whether a lookup would take it.
-    #[inline]
     fn is_cached(&self) -> bool {
         !self.is_dead && (self.place == Place::Inside || matches!(self.kind, Kind::Shared { .. }))
     }
@@ -102,23 +101,13 @@ impl Ledger {
     }
 
     /// A call of `ucp_mem_map` that began at `since` has given this handle.
-    #[inline]
     pub(crate) fn hold_mapping(
         &mut self,
         handle: usize,
         range: Range<usize>,
         since: u64,
     ) -> Option<()> {
-        let slot = (range.start.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48) % RECENT;
-        let mut id = self.holds.recent[slot];
-        if !self
-            .registrations
-            .get(id)
-            .is_some_and(|it| it.is_cached() && covers(&it.range, &range))
-        {
-            id = self.find_held(&range, |it| it.used_at > since || it.is_cached())?;
-            self.holds.recent[slot] = id;
-        }
+        let id = self.find_held(&range, |it| it.used_at > since || it.is_cached())?;
         match self.holds.mappings.entry(handle) {
             Entry::Occupied(known) if known.get().0.id == id => {
                 // An unmap will not say which of them it ends, so only what they share is sure.
@@ -130,7 +119,6 @@ impl Ledger {
         Some(())
     }
 
-    #[inline]
     pub(crate) fn release_mapping(&mut self, handle: usize) -> Option<()> {
         self.take_in_events();
         let (hold, count) = self.holds.mappings.remove(&handle)?;

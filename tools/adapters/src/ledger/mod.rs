@@ -6,6 +6,7 @@
 //! last cache. One lock guards it. A fork child starts with none.
 
 mod access;
+pub(crate) mod brief;
 pub(crate) mod gate;
 mod holds;
 mod imported;

@@ -10,7 +10,7 @@ use std::{iter, ops::Range, path::Path};
 use ummunotify::{Repeat, Result};
 
 use super::{
-    Awaiting, Ledger,
+    Awaiting, Ledger, brief,
     registration::{Id, Kind, Pin, Place},
     stack::Stack,
     tick,
@@ -176,6 +176,7 @@ impl Ledger {
             return Ok(());
         }
         registration.is_observed = true;
+        brief::count_unobserved(registration.stack, &registration.range, -1);
         if registration.is_valid() && registration.seal() {
             return Ok(());
         }

@@ -7,7 +7,7 @@ use std::ops::Range;
 use ummunotify::{Causes, Event, Repeat, Result, Watch};
 
 use super::{
-    Ledger, gate,
+    Ledger, brief, gate,
     registration::{Id, Kind, Place, Registration},
     stack::Stack,
     tick,
@@ -46,6 +46,7 @@ impl Ledger {
         };
         let id = self.registrations.insert(registration);
         self.by_range.insert(&range, id);
+        brief::count_unobserved(stack, &range, 1);
         match kind {
             Kind::Named { name, .. } => {
                 self.end_named(name);
@@ -145,6 +146,9 @@ impl Ledger {
         self.count(id, -1);
         let registration = self.registrations.remove(id)?;
         self.by_range.remove(&registration.range, id);
+        if !registration.is_observed {
+            brief::count_unobserved(registration.stack, &registration.range, -1);
+        }
         self.stop_awaiting(id, registration.maker, registration.stack);
         match registration.kind {
             Kind::Named { name, .. } => _ = self.by_name.remove(&name),

@@ -17,8 +17,6 @@ use crate::{
 /// A window, and where a piece of its memory starts.
 pub(crate) type Piece = (u32, usize);
 
-pub(crate) const RECENT: usize = 32;
-
 #[derive(Clone)]
 pub(crate) struct Hold {
     pub(crate) id: Id,
@@ -33,8 +31,6 @@ pub(crate) struct Holds {
     pub(crate) doubted: BTreeSet<Piece>,
     /// By handle, with a count. Some releases of UCX give one handle for all maps of a region.
     pub(crate) mappings: FxHashMap<usize, (Hold, usize)>,
-    /// Registrations that were mapped lately, by a hash of the address that was asked for.
-    pub(crate) recent: [Id; RECENT],
     /// What the job has yet to be told.
     pub(crate) findings: Vec<Finding>,
 }

@@ -7,7 +7,7 @@ use super::layout::{
     UCP_MEM_MAP_PARAM_FIELD_LENGTH, UCS_ERR_UNSUPPORTED, UCS_OK,
 };
 use crate::{
-    ledger,
+    ledger::{self, brief},
     loader::{Shortcut, symbols},
     policy::held,
     process::table::Table,
@@ -29,8 +29,8 @@ static ONLY_UNMAP: Shortcut<Unmap> = Shortcut::new();
 pub(super) static CONTEXTS: Table<()> = Table::new();
 
 /// A call's return address can mislead, since the call may be its caller's last act.
-fn maker(context: usize) -> Option<usize> {
-    Some(CONTEXTS.get(context)?.tag())
+fn maker(context: usize) -> usize {
+    CONTEXTS.get(context).map_or(0, |row| row.tag())
 }
 
 pub(super) fn choose_shortcuts(is_in_use: bool) {
@@ -61,42 +61,88 @@ unsafe extern "C" fn ummunotify_ucp_mem_map(
     context: usize,
     request: *const Memory,
     handle: *mut usize,
-    caller: usize,
 ) -> Status {
-    let caller = || maker(context).unwrap_or(caller);
-    let Some(real) = ONLY_MAP.get().or_else(|| MAP.for_caller(caller())) else {
-        return UCS_ERR_UNSUPPORTED;
-    };
-    let since = ledger::now();
+    const RANGE: u64 = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH;
     // SAFETY: These are our caller's arguments. A success has read the fields of the request that
     // its mask names, and stores a live handle.
     unsafe {
-        let status = real(context, request, handle);
-        let has = |field| (*request).field_mask & field != 0;
-        if status == UCS_OK && has(UCP_MEM_MAP_PARAM_FIELD_LENGTH) && ledger::exists() {
-            let start = match has(UCP_MEM_MAP_PARAM_FIELD_ADDRESS) && (*request).address != 0 {
-                true => (*request).address,
-                false => address_of(*handle, caller()),
-            };
-            let range = start..start.saturating_add((*request).length);
-            ledger::with(|ledger| ledger.hold_mapping(*handle, range, since));
+        let Some(real) = ONLY_MAP.get() else {
+            return map_for_maker(context, request, handle);
+        };
+        let (since, status) = (ledger::now(), real(context, request, handle));
+        if status != UCS_OK {
+            return status;
         }
-        status
+        let has_range = (*request).field_mask & RANGE == RANGE && (*request).address != 0;
+        if has_range && brief::note_mapping(*handle, (*request).address, (*request).length) {
+            return UCS_OK;
+        }
+        hold(request, handle, since, 0)
     }
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn ummunotify_ucp_mem_unmap(
+/// For a process that has several copies of UCX, or no cache.
+#[inline(never)]
+unsafe extern "C" fn map_for_maker(
     context: usize,
-    handle: usize,
-    caller: usize,
+    request: *const Memory,
+    handle: *mut usize,
 ) -> Status {
+    let (caller, since) = (maker(context), ledger::now());
+    let Some(real) = MAP.for_caller(caller) else {
+        return UCS_ERR_UNSUPPORTED;
+    };
+    // SAFETY: These are our caller's arguments, and a success stores a handle.
+    unsafe {
+        match real(context, request, handle) {
+            UCS_OK => hold(request, handle, since, caller),
+            failure => failure,
+        }
+    }
+}
+
+/// # Safety
+///
+/// A call that began at `since` has just taken this request, and given this handle.
+#[cold]
+#[inline(never)]
+unsafe fn hold(request: *const Memory, handle: *mut usize, since: u64, caller: usize) -> Status {
+    // SAFETY: That call has read the fields of the request that its mask names, and stored a handle.
+    unsafe {
+        let handle = *handle;
+        let has = |field| (*request).field_mask & field != 0;
+        if has(UCP_MEM_MAP_PARAM_FIELD_LENGTH) && ledger::exists() {
+            let start = match has(UCP_MEM_MAP_PARAM_FIELD_ADDRESS) && (*request).address != 0 {
+                true => (*request).address,
+                false => address_of(handle, caller),
+            };
+            let range = start..start.saturating_add((*request).length);
+            ledger::with(|ledger| ledger.hold_mapping(handle, range, since));
+        }
+    }
+    UCS_OK
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ummunotify_ucp_mem_unmap(context: usize, handle: usize) -> Status {
+    // SAFETY: These are our caller's arguments.
+    unsafe {
+        match ONLY_UNMAP.get() {
+            Some(real) if brief::take_back(handle) => real(context, handle),
+            _ => release_and_unmap(context, handle),
+        }
+    }
+}
+
+#[cold]
+#[inline(never)]
+unsafe extern "C" fn release_and_unmap(context: usize, handle: usize) -> Status {
     if ledger::exists() {
         held::reviewing(|ledger| _ = ledger.release_mapping(handle));
     }
     let real = ONLY_UNMAP
         .get()
-        .or_else(|| UNMAP.for_caller(maker(context).unwrap_or(caller)));
+        .or_else(|| UNMAP.for_caller(maker(context)));
     // SAFETY: These are our caller's arguments.
     real.map_or(UCS_ERR_UNSUPPORTED, |real| unsafe { real(context, handle) })
 }
