@@ -28,6 +28,4 @@ mod exit;
 #[cfg(test)]
 mod layout_tests;
 mod start;
-#[cfg(not(test))]
-mod unwinder;
 mod windows;

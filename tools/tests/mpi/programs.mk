@@ -12,7 +12,7 @@ row: $(out)/unharmed $(out)/libverbs-fi.so
 ifndef CROSS_COMPILE
 mpi: $(mpis:%=$(bin)/mpi-window-%) $(out)/mapped \
 	$(addprefix $(out)/,two-domains own-cache runtime gpu ucs-user plugin-host plugin-host-address) \
-	$(addprefix $(out)/,importer startup empty.so libverbs-fi.so unharmed probes) \
+	$(addprefix $(out)/,importer startup empty.so libverbs-fi.so unharmed allocations probes) \
 	$(addprefix $(out)/,extension extension-serial.so extension-parallel.so) \
 	$(patsubst %,$(out)/%.so,future-versions symbolic unchecked-hits plugin-libfabric plugin-ucx) \
 	$(patsubst %,$(out)/%.so,mock-efa mock-provider mock-hidden-pins plugin-chunks)
@@ -37,6 +37,7 @@ plugin_host := $(addprefix $(here)/,plugin-host.c plugin.h pins.h) $(replace)
 $(call add,$(out)/plugin-host,$(plugin_host),-rdynamic)
 $(call add,$(out)/plugin-host-address,$(plugin_host),-fsanitize=address)
 $(call add,$(out)/unharmed,$(addprefix $(here)/,unharmed.c plugin.h pins.h) $(needless),-rdynamic)
+$(call add,$(out)/allocations,$(here)/allocations.c $(here)/plugin.h $(replace),-rdynamic)
 $(call add,$(out)/plugin-libfabric.so,$(here)/plugin-libfabric.c $(here)/plugin.h,$(shared) -lfabric)
 $(call add,$(out)/plugin-ucx.so,$(here)/plugin-ucx.c $(here)/plugin.h,$(shared) -lucp)
 $(call add,$(out)/libverbs-fi.so,$(here)/plugin-verbs.c $(here)/plugin.h,$(shared) -libverbs)

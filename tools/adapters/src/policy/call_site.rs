@@ -2,7 +2,9 @@
 
 //! Where the program called the stack.
 
-use std::{ffi::c_int, ptr::null_mut};
+use std::ffi::{c_int, c_void};
+
+use arrayvec::ArrayVec;
 
 use crate::loader::Library;
 
@@ -20,6 +22,29 @@ const PREFIXES: [&str; 10] = [
     "libhcoll",
 ];
 
+type Returns = ArrayVec<usize, 48>;
+
+unsafe extern "C" {
+    fn _Unwind_Backtrace(
+        visit: unsafe extern "C" fn(*mut c_void, *mut c_void) -> c_int,
+        returns: *mut c_void,
+    ) -> c_int;
+    fn _Unwind_GetIP(frame: *mut c_void) -> usize;
+}
+
+/// glibc's `backtrace` would load a library, and so use the program's heap.
+fn return_addresses() -> Returns {
+    unsafe extern "C" fn visit(frame: *mut c_void, returns: *mut c_void) -> c_int {
+        // SAFETY: The unwinder gives a live frame, and passes on the array below.
+        let (returns, address) = unsafe { (&mut *returns.cast::<Returns>(), _Unwind_GetIP(frame)) };
+        returns.try_push(address).is_err().into()
+    }
+    let mut returns = Returns::new();
+    // SAFETY: `visit` takes the array, and ends the walk when that is full.
+    unsafe { _Unwind_Backtrace(visit, (&raw mut returns).cast()) };
+    returns
+}
+
 fn is_part_of_a_stack(library: &Library) -> bool {
     let name = library.file_name();
     name.ends_with(b"-fi.so") || PREFIXES.iter().any(|it| name.starts_with(it.as_bytes()))
@@ -27,18 +52,12 @@ fn is_part_of_a_stack(library: &Library) -> bool {
 
 /// As `FILE+0xADDRESS`, which `addr2line -e FILE ADDRESS` turns into a line.
 pub(super) fn find() -> String {
-    let mut returns = [null_mut(); 48];
-    // SAFETY: It fills in no more than the array holds. The first call loads libgcc_s.
-    unsafe { libc::backtrace(returns.as_mut_ptr(), returns.len() as c_int) };
     let frame = |address: usize| {
         Library::containing(address)
             .filter(|it| !it.is_ours())
             .map(|it| (it, address))
     };
-    let frames: Vec<_> = returns
-        .into_iter()
-        .filter_map(|it| frame(it.addr()))
-        .collect();
+    let frames: Vec<_> = return_addresses().into_iter().filter_map(frame).collect();
     let outermost = frames.iter().rposition(|(it, _)| is_part_of_a_stack(it));
     let site = frames.get(outermost.map_or(0, |index| index + 1));
     // A return address is that of the instruction after the call.

@@ -18,10 +18,10 @@ use ummunotify_job::stacks::LIBFABRIC;
 use super::sys::fid_mem_monitor;
 use crate::{
     loader::{self, Library},
-    process::table::Table,
+    process::{self, table::Table},
 };
 
-/// By the start of the library, which is kept loaded.
+/// By the start of the library, which is kept loaded unless it is audited.
 static INSTANCES: Table<Instance> = Table::new();
 
 pub(super) struct Instance {
@@ -53,10 +53,13 @@ impl Instance {
         let library = Library::containing(loader::find(c"fi_getinfo", caller)?)?;
         let start = library.span.start;
         if Self::at(start).is_none() {
-            library.keep();
+            // This uses the program's heap, and an audit gives libfabric nothing of ours to keep.
+            if !process::is_audited() {
+                library.keep();
+            }
             let address =
                 loader::find(LIBFABRIC.version_symbol, start).and_then(|it| NonNull::new(it as _));
-            // SAFETY: That is the symbol that it reads, of a library that stays loaded.
+            // SAFETY: That is the symbol that it reads, of a library that is in use.
             let series = address.and_then(|address| unsafe { (LIBFABRIC.read_version)(address) });
             let instance = Self {
                 start,
