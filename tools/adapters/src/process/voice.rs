@@ -40,8 +40,8 @@ fn record(notice: Notice) {
     }
 }
 
-/// The rank has begun to use a stack. If it is to give totals, the log is told so once, and `report`
-/// can then tell if it never does.
+/// The rank has begun to use a stack. If it is to give totals, the log is told so once, and
+/// `report` can then tell if it never does.
 pub(crate) fn record_start() {
     if HAS_STARTED.load(Relaxed) || heap::is_interrupted() || HAS_STARTED.swap(true, Relaxed) {
         return;

@@ -107,7 +107,7 @@ unsafe extern "C" fn map_for_maker(
 #[cold]
 #[inline(never)]
 unsafe fn hold(request: *const Memory, handle: *mut usize, since: u64, caller: usize) -> Status {
-    // SAFETY: That call has read the fields of the request that its mask names, and stored a handle.
+    // SAFETY: That call has read the fields that the request's mask names, and stored a handle.
     unsafe {
         let handle = *handle;
         let has = |field| (*request).field_mask & field != 0;
