@@ -127,12 +127,14 @@ pub(crate) fn is_trusted() -> bool {
 }
 
 /// Whether `library` is a libfabric that will import our monitor, and so may have efa's cache on.
+/// A provider that is a separate library reads its settings through it, and has no monitor of ours.
 pub(crate) fn will_have_a_monitor(library: &Library) -> bool {
     let is_user = |it: &Library| it.span != library.span && it.binding(FABRIC.name).is_some();
     library.is_named(LIBFABRIC.library)
         && OPEN.in_library(library).is_some()
         && !Library::any_ahead_defines(FABRIC.name)
         && Library::any(is_user)
+        && !Library::any(|it| it.file_name() == b"libefa-fi.so")
 }
 
 /// Why every provider is to keep libfabric's own monitor, if it is.
