@@ -27,6 +27,13 @@ pub(super) fn setting(adapters: &Adapters, base: &Environment) -> Option<Setting
     Some((MOUNT, format!("{START}{path}\",\"destination={path}\"")))
 }
 
+/// Apptainer would ignore the older variable, which a job has set since we set ours.
+pub(super) fn give_way(environment: &mut Environment) {
+    if environment.get(OLDER_NAME).is_some() {
+        withdraw(environment);
+    }
+}
+
 pub(super) fn withdraw(environment: &mut Environment) {
     let is_ours = |mounts: &str| mounts.starts_with(START) && !mounts.contains('\n');
     if environment.text(MOUNT).is_some_and(is_ours) {

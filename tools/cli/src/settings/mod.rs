@@ -117,6 +117,7 @@ pub fn restated(plan: &Plan, present: &Environment) -> Environment {
     result.extend(setting(strict_catches(plan), &result));
     Plan::variables().for_each(|name| result.remove(name));
     result.extend(plan.settings());
+    containers::give_way(&mut result);
     result
 }
 
