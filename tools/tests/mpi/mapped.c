@@ -11,17 +11,22 @@
 
 static ucp_context_h context;
 
-static ucp_mem_h map(char *start)
+static ucp_mem_h map_part(char *start, size_t size)
 {
 	ucp_mem_map_params_t buffer = {
 		.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH,
-		.address = memset(start, 1, SIZE),
-		.length = SIZE,
+		.address = memset(start, 1, size),
+		.length = size,
 	};
 	ucp_mem_h handle;
 
 	must(!ucp_mem_map(context, &buffer, &handle));
 	return handle;
+}
+
+static ucp_mem_h map(char *start)
+{
+	return map_part(start, SIZE);
 }
 
 static void unmap(ucp_mem_h handle)
@@ -50,6 +55,18 @@ static void do_no_harm(char *start)
 	handle = map(start);
 	must(!munmap(start, SIZE));
 	unmap(handle);
+}
+
+/* Some releases give one handle for both halves. Only the one that has been let go is replaced. */
+static void hold_two_halves(char *start)
+{
+	ucp_mem_h second, first = map_part(start, SIZE / 2);
+
+	unmap(map(allocate_private(SIZE)));
+	second = map_part(start + SIZE / 2, SIZE / 2);
+	unmap(first);
+	must(!madvise(start, SIZE / 2, MADV_DONTNEED) && memset(start, 2, SIZE / 2));
+	unmap(second);
 }
 
 /* The same pages come back, so the registration is as good as ever. */
@@ -108,6 +125,10 @@ int main(int argc, char **argv)
 	unmap(map(start));
 	if (!strcmp(argv[1], "harmless")) {
 		do_no_harm(start);
+		return 0;
+	}
+	if (!strcmp(argv[1], "halves")) {
+		hold_two_halves(start);
 		return 0;
 	}
 	if (!strcmp(argv[1], "costs")) {

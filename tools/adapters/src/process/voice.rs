@@ -3,6 +3,7 @@
 //! How a rank speaks to its user.
 
 use std::{
+    ffi::c_int,
     fmt::{Display, Write},
     sync::{
         OnceLock,
@@ -15,10 +16,22 @@ use ummunotify_job::{log, notices::Notice, settings::Switch};
 
 use super::heap;
 
+/// Writing to a file lets a thread be cancelled, which Rust's frames cannot survive.
+fn uncancelled(write: impl FnOnce()) {
+    const PTHREAD_CANCEL_DISABLE: c_int = 1;
+    unsafe extern "C" {
+        safe fn pthread_setcancelstate(state: c_int, old: &mut c_int) -> c_int;
+    }
+    let mut old = 0;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut old);
+    write();
+    pthread_setcancelstate(old, &mut 0);
+}
+
 /// Each of these makes its notice only if it can allocate.
 pub(crate) fn say(notice: impl FnOnce() -> Notice) {
     if !heap::is_interrupted() {
-        notice().say(Switch::Json.is_on());
+        uncancelled(|| notice().say(Switch::Json.is_on()));
     }
 }
 
@@ -36,7 +49,7 @@ static HAS_STARTED: AtomicBool = AtomicBool::new(false);
 
 fn record(notice: Notice) {
     if let Some(log) = log::setting() {
-        notice.record(&log);
+        uncancelled(|| notice.record(&log));
     }
 }
 

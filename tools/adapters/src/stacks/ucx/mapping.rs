@@ -2,6 +2,8 @@
 
 //! Notes the memory that a program holds by `ucp_mem_map`.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use super::layout::{
     Memory, Status, UCP_MEM_ATTR_FIELD_ADDRESS, UCP_MEM_MAP_PARAM_FIELD_ADDRESS,
     UCP_MEM_MAP_PARAM_FIELD_LENGTH, UCS_ERR_UNSUPPORTED, UCS_OK,
@@ -10,7 +12,7 @@ use crate::{
     ledger::{self, brief},
     loader::{Shortcut, symbols},
     policy::held,
-    process::table::Table,
+    process::{self, table::Table},
 };
 
 type Map = unsafe extern "C" fn(usize, *const Memory, *mut usize) -> Status;
@@ -22,6 +24,9 @@ symbols! { unsafe {
     QUERY: unsafe extern "C" fn(usize, *mut Memory) -> Status = c"ucp_mem_query";
 }}
 
+/// Older releases give one handle for all maps of a region, which only the ledger can count.
+pub(super) static MAY_SHARE_HANDLES: AtomicBool = AtomicBool::new(false);
+/// Set only while a mapping may be a [`brief`] one.
 static ONLY_MAP: Shortcut<Map> = Shortcut::new();
 static ONLY_UNMAP: Shortcut<Unmap> = Shortcut::new();
 
@@ -34,7 +39,8 @@ fn maker(context: usize) -> usize {
 }
 
 pub(super) fn choose_shortcuts(is_in_use: bool) {
-    ONLY_MAP.set(MAP.only().filter(|_| is_in_use));
+    let takes_notes = is_in_use && !process::is_audited() && !MAY_SHARE_HANDLES.load(Relaxed);
+    ONLY_MAP.set(MAP.only().filter(|_| takes_notes));
     ONLY_UNMAP.set(UNMAP.only().filter(|_| is_in_use));
 }
 
@@ -81,7 +87,6 @@ unsafe extern "C" fn ummunotify_ucp_mem_map(
     }
 }
 
-/// For a process that has several copies of UCX, or no cache.
 #[inline(never)]
 unsafe extern "C" fn map_for_maker(
     context: usize,

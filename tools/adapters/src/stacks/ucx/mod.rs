@@ -12,6 +12,7 @@ use std::{
     cell::Cell,
     ffi::{c_char, c_int, c_void},
     ptr::NonNull,
+    sync::atomic::Ordering::Relaxed,
 };
 
 use ummunotify_job::stacks::{Series, UCX};
@@ -149,7 +150,9 @@ unsafe extern "C" fn ummunotify_ucs_rcache_create(
         }
     };
     let series = series_of(&libucs);
-    let made = match series.and_then(Shape::of) {
+    let shape = series.and_then(Shape::of);
+    mapping::MAY_SHARE_HANDLES.fetch_or(shape == Some(Shape::AlignedByCache), Relaxed);
+    let made = match shape {
         // SAFETY: Our caller passes live parameters, which in this release have this shape.
         Some(shape) if unsafe { cache::is_of_our_memory(shape, parameters) } && may_serve() => {
             // SAFETY: The same.
