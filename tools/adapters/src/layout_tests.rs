@@ -194,7 +194,8 @@ fn libfabric() {
         same_values!(FI_SEND, FI_CLASS_MEM_MONITOR),
     ];
     for (includes, _) in headers("include/rdma/fi_ext.h") {
-        compile(&includes, "#include <rdma/fi_ext.h>", &assertions.concat());
+        let headers = "#include <rdma/fi_domain.h>\n#include <rdma/fi_ext.h>";
+        compile(&includes, headers, &assertions.concat());
     }
 }
 
