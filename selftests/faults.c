@@ -164,6 +164,12 @@ static int fail_each_step(attempt_fn *attempt, struct client *bystander, char *p
 	for (int nth = 1; reached; nth++) {
 		int error = attempt(nth, &reached, page);
 
+		/* The allocator may have taken a step of its own, as for a new slab, and coped. */
+		if (reached && !error) {
+			discard(page, PAGE);
+			must(only_event_is(bystander, 1000, HINT | CLEARED, page, PAGE));
+			error = attempt(nth, &reached, page);
+		}
 		must(!error || (reached && (error == ENOMEM || error == EFAULT)));
 		refusals += error == ENOMEM;
 		discard(page, PAGE);

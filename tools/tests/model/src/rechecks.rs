@@ -232,6 +232,20 @@ fn seal_never_records_a_page_that_came_after_the_pin() {
     }
 }
 
+/// The first report finds no watch, and leaves a gap that the second one's start falls in.
+#[test]
+fn start_in_a_remembered_gap_stops_a_seal() {
+    let earlier = needless_report(3);
+    let (sealed, refused) = explore(&earlier, &[Watch, Pin, Seal], &[needless_report(3)]);
+    assert!(sealed > 0 && refused > 0);
+}
+
+#[test]
+fn start_that_does_not_fit_the_list_stops_a_seal() {
+    let crowd = [Start(PAGES); LISTED];
+    explore(&crowd, &[Watch, Pin, Seal], &[replacement(0)]);
+}
+
 #[test]
 fn invalidation_beside_the_watch_never_stops_a_seal() {
     let (_, refused) = explore(&[], &[Watch, Pin, Seal], &[replacement(PAGES)]);
