@@ -208,13 +208,18 @@ static void measure_misses(void)
 	print_metric("free-registered", median_of(free_registered));
 }
 
-/* The kernel reports the 2 MiB around the buffer's end, as it splits the mapping there. */
+/*
+ * The kernel reports the 2 MiB around the buffer's end, as it splits the mapping there. The
+ * neighbour is a page away, because Open MPI's hooks evict what touches freed memory.
+ */
 static double look_up_after_a_neighbours_free(void)
 {
-	must(!munmap(reused + LARGE, MESSAGE * 2));
-	must(mmap(reused + LARGE, MESSAGE * 2, PROT_READ | PROT_WRITE,
+	char *neighbour = reused + LARGE + PAGE;
+
+	must(!munmap(neighbour, MESSAGE * 2));
+	must(mmap(neighbour, MESSAGE * 2, PROT_READ | PROT_WRITE,
 		  MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED);
-	must(!madvise(reused + LARGE, MESSAGE * 2, MADV_NOHUGEPAGE));
+	must(!madvise(neighbour, MESSAGE * 2, MADV_NOHUGEPAGE));
 	return time_each(1, with_registration(reused, LARGE, NULL));
 }
 
@@ -222,15 +227,16 @@ static void measure_rechecks(void)
 {
 	char *area = allocate(LARGE + 8 * MESSAGE);
 
-	/* All but a page of those 2 MiB are the buffer's, which is the worst case. */
-	reused = area + 4 * MESSAGE - (size_t)area % (2 * MESSAGE) - PAGE;
+	/* All but two pages of those 2 MiB are the buffer's, which is the worst case. */
+	reused = area + 4 * MESSAGE - (size_t)area % (2 * MESSAGE) - 2 * PAGE;
 	memset(reused, 1, LARGE);
 	with_registration(reused - 2 * PAGE, PAGE, NULL);
 	registrations.count = 0;
 	print_metric("register", time_each(1, with_registration(reused, LARGE, NULL)));
 	print_metric("register-and-seal", look_up_after_a_neighbours_free());
 	print_metric("recheck", median_of(look_up_after_a_neighbours_free));
-	must(registrations.count == 2);
+	/* What ucp_mem_map() registers is sealed at once, and so is registered only once. */
+	must(registrations.count == 1 || registrations.count == 2);
 }
 
 int main(int argc, char **argv)
